@@ -1,0 +1,1 @@
+"""Engines, predictive distributions, comparison, checks, decisions and information."""

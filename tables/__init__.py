@@ -1,0 +1,1 @@
+"""Files to tables, formulas to design matrices, and the limits on both."""

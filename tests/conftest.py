@@ -1,0 +1,31 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT.parent / "shared" / "reference"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Open a folder of outside data with published answers: `folder, expected = reference("nist_linear")`."""
+
+    def open_folder(name):
+        folder = REFERENCE / name
+        if not folder.is_dir():
+            reason = f"the reference data are not at ../shared/reference/{name}"
+            pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+        return folder, json.loads((folder / "expected.json").read_text())
+
+    return open_folder
+
+
+@pytest.fixture(scope="session")
+def penguins():
+    return ROOT / "examples" / "penguins.csv"
