@@ -1,4 +1,4 @@
-"""What the cells of a text column look like. Evidence from chunks merges, so it never depends on where they were cut."""
+"""What the cells of a text column look like. Evidence from chunks merges, so it is the same wherever they are cut."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -36,7 +36,8 @@ class Evidence:
 
     Traits: filled, blank, number, whole, date, boolean, measure (a number and its unit); "only ." and "only ," for
     numbers that need that decimal mark, and "either ." and "either ," for those that it changes; "not number",
-    "not date" and "not dmy" (or another order); "code" for zero-padded digits and "long" for more than a float holds.
+    "not date" and "not dmy" (or another order); "code" for zero-padded digits; "long" for more digits than a float
+    holds, and "huge" for more than an integer does.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -75,7 +76,7 @@ def blank_out(text: pa.Array, mask: pa.Array) -> pa.Array:
 
 def trim(text: pa.Array) -> pa.Array:
     """The cells without stray spaces, in one Unicode form so that equal labels compare equal."""
-    text = pc.utf8_trim(text, " \t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff")
+    text = pc.utf8_trim(text, " \0\t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff")
     return text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFC")
 
 
@@ -195,6 +196,7 @@ def _examine_distinct(text: pa.Array, evidence: Evidence, options: ReadOptions, 
         record("either ,", point & comma & matching(","))
         record("code", number & matching(r"^0\d+$"))
         record("long", number & matching(r"^[-+]?\d{16,}$"))
+        record("huge", number & matching(r"^[-+]?(?:\d{20,}|9\d{18})$"))
         record("whole", number & matching(r"^[-+]?\d+$"))
         if number.any():
             units = pc.extract_regex(cells.filter(number), f"(?P<unit>%|{CURRENCY})").drop_null()

@@ -23,6 +23,11 @@ class Origin(str):
     index_: pd.Index
     table: Table
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What reading changed or left out."""
+        return self.table.notes
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Origin":
         return self
 

@@ -23,6 +23,7 @@ type Values = np.ndarray | pd.api.extensions.ExtensionArray
 _MAY_BE_A_VALUE = re.compile(
     r"(?i)^\W*(?:\d|inf$|true\s*$|false\s*$|(?:US|R)\$|USD|EUR|GBP|CHF)|^$|^\s|\s$|[^\0-\x7f]|\d{4}"
 )
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -48,22 +49,32 @@ def spell(value: Any, decimal: str | None = None) -> str | None:
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    """Whether an Arrow type is one of its kinds of string."""
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
 def from_arrow(values: pa.Array | pa.ChunkedArray) -> Values:
     """An Arrow column as pandas would hold it, without going through Python objects."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         return values.to_pandas().array
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+    if is_text(kind):
         return pd.array(values.cast(pa.large_string()), dtype="str")
     if pa.types.is_boolean(kind) and values.null_count:
         return pd.BooleanDtype().__from_arrow__(values)
+    if pa.types.is_integer(kind) and values.null_count:
+        whole = pd.array(values.to_pandas(types_mapper=_NULLABLE.get))
+        if (abs(whole.dropna()) >= 2**53).any():
+            return whole
     if pa.types.is_date(kind):
         values = values.cast(pa.timestamp("us"))
     elif pa.types.is_decimal(kind):
         values = values.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_null(kind):
         values = values.cast(pa.float64())
-    return values.to_numpy(zero_copy_only=False)
+    array = values.to_numpy(zero_copy_only=False)
+    return pd.Series(array).array if array.dtype.kind in "mM" else array
 
 
 def normalise(

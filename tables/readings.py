@@ -22,7 +22,8 @@ class Reading:
     """How to convert a column's cells.
 
     A column with a `problem` stays text, and may be used only as labels. So may `codes`, such as 02134, which
-    are numbers otherwise. `style` is the decimal mark or the order of dates.
+    are numbers otherwise; `exact_as_text` is for those that a number would not hold in full.
+    `style` is the decimal mark or the order of dates.
     """
 
     kind: Kind
@@ -30,6 +31,7 @@ class Reading:
     style: str = ""
     problem: str | None = None
     codes: bool = False
+    exact_as_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,9 @@ class _Judge:
             )
         if "%" in evidence.units:
             self.remark(name, "Percentages in {} were read as fractions: 50% is 0.5.")
-        kind: Kind = "integer" if whole and not counts["blank"] and "long" not in first else "number"
-        return Reading(kind, self.gaps, mark, codes=whole and ("code" in first or "long" in first))
+        kind: Kind = "integer" if whole and not counts["blank"] and "huge" not in first else "number"
+        exact = self.context.typed or (whole and "long" in first and kind != "integer")
+        return Reading(kind, self.gaps, mark, codes=exact or (whole and "code" in first), exact_as_text=exact)
 
     def implied_mark(self, evidence: Evidence) -> str | None:
         """The decimal mark of a column that fits both, such as 1,234."""
@@ -223,5 +226,6 @@ def convert(text: pa.Array, reading: Reading, plain: pa.Array | None = None) -> 
         dates = parse_dates(cells.fill_null(""), reading.style)
         cells = pa.array(dates, mask=np.isnat(dates))
     elif reading.kind != "text":
-        cells = parse_numbers(cells, reading.style).cast(_TYPES[reading.kind], safe=False)
+        whole = reading.kind == "integer"
+        cells = pc.utf8_ltrim(cells, "+").cast(pa.int64()) if whole else parse_numbers(cells, reading.style)
     return cells.take(encoded.indices)

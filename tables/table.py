@@ -72,6 +72,10 @@ class Table:
         """The headers that `y ~ .` stands for."""
         return named_columns(self.headers)
 
+    @property
+    def estimated_rows(self) -> int:
+        return len(self)
+
     def resolve(self, name: str) -> str:
         """The header that `name` refers to."""
         return resolve(name, self.headers, self.name)
@@ -171,8 +175,8 @@ def named_columns(headers: Iterable[str]) -> list[str]:
 
 
 def loosely(name: str) -> str:
-    """A name without its letter case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """A name without its letter case and stray spaces, and with an underscore as a space."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def resolve(name: str, headers: Collection[str], origin: str) -> str:

@@ -1,0 +1,179 @@
+"""Where the table is on a sheet: under a title, above a footer, and between empty rows."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .cells import Cells
+from .errors import PosterityError, counted
+from .evidence import GAPS, flags, trim
+from .options import option
+from .table import distinct_headers
+
+SAMPLE_ROWS = 200
+_FOOTER_ROWS = 30
+_VALUE = re.compile(r"[-+−(]?[$€£]?\.?\d[\d.,/:' \xa0-]*(?:[eE][-+]?\d+|T[\d:.+Z]+)?[%)]?")
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|average|mean):?")
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The position of the column names among the first rows of a sheet, or None if they are all empty."""
+    filled = {at: {k for k, cell in enumerate(row) if cell.strip()} for at, row in enumerate(rows)}
+    present = [at for at, columns in filled.items() if columns]
+    if not present:
+        return None
+    body = present[len(present) // 2 :][:20]
+    used = set().union(*(filled[at] for at in body))
+    values = {at: {k for k in filled[at] if _VALUE.fullmatch(rows[at][k].strip())} for at in body}
+    numeric = {k for k in used if 2 * sum(k in values[at] for at in body) >= len(body)}
+
+    def names_numbers(at: int) -> bool:
+        cells = [rows[at][k].strip() if k in filled[at] else "" for k in numeric - {0} or numeric]
+        return bool(cells) and all(cell and cell not in GAPS and not _VALUE.fullmatch(cell) for cell in cells)
+
+    def is_title(at: int, below: int) -> bool:
+        covered = len(filled[at] & used)
+        if covered < len(used - {0}) / 2 or (len(used) > 1 and filled[at] == {min(used)}):
+            return True
+        set_apart = below > at + 1 or rows[at][0].startswith(("#", "```")) or rows[at][0].endswith(":")
+        better = len(filled[below] & used - {0}) > len(filled[at] & used - {0})
+        return (set_apart or better) and names_numbers(below)
+
+    for at, below in pairwise(present):
+        # A run of details, such as "Exported:,2024-05-01", ends at an empty row above the names.
+        ahead = next((later for later in present if later > at and not filled[later - 1]), None)
+        detail = ahead is not None and ahead - at < 15 and ahead < present[-1] and names_numbers(ahead)
+        if (
+            detail
+            and ahead is not None
+            and [cell.strip() for cell in rows[ahead]] == [cell.strip() for cell in rows[at]]
+        ):
+            return at
+        if not is_title(at, below) and not (detail and len(present) > 3 and not _is_table(rows, at, ahead, numeric)):
+            return at
+    return present[0]
+
+
+def _is_table(rows: Sequence[Sequence[str]], start: int, stop: int | None, numeric: set[int]) -> bool:
+    """Whether the rows under `start` are data already, so that names further down begin a second table."""
+    below = [row for row in rows[start + 1 : stop] if any(row)]
+    return len(below) > 1 and all(k < len(row) and _VALUE.fullmatch(row[k].strip()) for row in below for k in numeric)
+
+
+def header_names(cells: Sequence[str]) -> list[str]:
+    """A header row as unique names. A column that has none is called what pandas calls it."""
+    names = [unicodedata.normalize("NFC", " ".join(cell.replace("\ufeff", "").split())) for cell in cells]
+    if len(names) > 1 and names[0].startswith("# ") and not names[0].lower().startswith("# of "):
+        # NumPy writes its header as a comment.
+        names[0] = names[0][2:]
+    return distinct_headers([name or f"Unnamed: {position}" for position, name in enumerate(names)])
+
+
+def title_note(name: str, unit: str, rows: Sequence[Sequence[str]], number: int) -> list[str]:
+    """The note on what stands above a header that is on line or row `number`."""
+    text = next((cell.strip() for row in rows for cell in row if cell.strip()), None)
+    if text is None:
+        return []
+    skipped = f"what is above it ({text[:40]!r}) was skipped"
+    return [f"The header is {unit} {number} of {name}, and {skipped}; {option('header', 1)} moves it."]
+
+
+def tidy(name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]]) -> Iterator[Cells]:
+    """The data rows among the rows under a header. The last run carries the notes on the others.
+
+    Each block comes with the errors of its lines that had one cell only, which stand unless the line is a footer.
+    """
+    skipped: dict[str, list[int]] = {}
+
+    def without(cells: Cells, mask: np.ndarray, what: str | None) -> Cells:
+        if not mask.any():
+            return cells
+        if what:
+            skipped.setdefault(what, [0, int(cells.numbers[mask.argmax()])])[0] += int(mask.sum())
+        kept = pa.array(~mask)
+        columns = {header: column.filter(kept) for header, column in cells.columns.items()}
+        return replace(cells, columns=columns, numbers=cells.numbers[~mask])
+
+    def cleaned(cells: Cells, errors: dict[int, PosterityError], last: bool) -> Cells:
+        empty = _empty_rows(list(cells.columns.values()))
+        if last and len(empty):
+            end = len(empty) - int(empty[::-1].argmin()) if not empty.all() else 0
+            cells, empty = without(cells, np.arange(len(empty)) >= end, None), empty[:end]
+        # In a file of one column, an empty line is a missing value.
+        if len(cells.columns) > 1:
+            if last:
+                footer = _footer_rows(cells, empty, errors)
+                cells, empty = without(cells, footer, "total or footnote row"), empty[~footer]
+            cells = without(cells, empty, "empty row")
+            cells = without(cells, _repeated_headers(cells), "repeated header")
+        for number, error in errors.items():
+            if number in cells.numbers:
+                raise error
+        return cells
+
+    held, errors = next(blocks)
+    for cells, later_errors in blocks:
+        if len(cells.numbers) <= _FOOTER_ROWS or _empty_rows(list(cells.columns.values())).all():
+            columns = {key: pa.concat_arrays([held.columns[key], cells.columns[key]]) for key in held.columns}
+            held = replace(cells, columns=columns, numbers=np.concatenate([held.numbers, cells.numbers]))
+            errors |= later_errors
+        else:
+            yield cleaned(held, errors, last=False)
+            held, errors = cells, later_errors
+    cells = cleaned(held, errors, last=True)
+    notes = [
+        f"Skipped {counted(count, what)} in {name}, {'the first ' * (count > 1)}at {cells.unit} {first}."
+        for what, (count, first) in skipped.items()
+    ]
+    yield replace(cells, notes=cells.notes + notes)
+
+
+def _empty_rows(columns: list[pa.Array]) -> np.ndarray:
+    rows = np.arange(len(columns[0]))
+    for column in columns:
+        cells = column if len(rows) == len(column) else column.take(rows)
+        rows = rows[flags(pc.or_kleene(cells.is_null(), pc.or_(pc.utf8_is_space(cells), pc.equal(cells, _NOTHING))))]
+        if not len(rows):
+            break
+    empty = np.zeros(len(columns[0]), bool)
+    empty[rows] = True
+    return empty
+
+
+_NOTHING = pa.scalar("")
+
+
+def _repeated_headers(cells: Cells) -> np.ndarray:
+    """The rows that say the header again, as they do where files were joined end to end."""
+    named = [(header, column) for header, column in cells.columns.items() if not header.startswith("Unnamed: ")]
+    same = np.full(len(cells.numbers), len(named) > 1)
+    for header, column in named:
+        if not same.any():
+            break
+        same &= flags(pc.equal(column, pa.scalar(header)))
+    return same
+
+
+def _footer_rows(cells: Cells, empty: np.ndarray, lone: dict[int, PosterityError]) -> np.ndarray:
+    footer = np.zeros(len(empty), bool)
+    columns = list(cells.columns.values())
+    for at in range(len(empty) - 1, max(len(empty) - _FOOTER_ROWS, 1), -1):
+        if empty[at]:
+            continue
+        texts = ((column, text) for column in columns if (text := (column[at].as_py() or "").strip()))
+        column, text = next(texts, (columns[0], ""))
+        if _VALUE.fullmatch(text) or text in GAPS:
+            break
+        others = [other for _, other in texts]
+        set_apart = empty[max(at - 5, 0) : at].any() or cells.numbers[at] in lone or ": " in text or text[:1] in "*#"
+        is_total = _TOTAL.fullmatch(text) and all(_VALUE.fullmatch(other) for other in others)
+        if not (is_total or (set_apart and not others)) or pc.equal(trim(column), pa.scalar(text)).true_count > 1:
+            break
+        footer[at] = True
+    return footer
