@@ -1,0 +1,98 @@
+"""The posterior of the weights as a finite mixture of Gaussians, and the predictions that follow from it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..distributions import ScaleMixture
+from ..quadrature import gauss_rule
+from .marginal import Marginal
+from .nodes import Nodes, stacked
+
+# The nodes that a Gauss rule needs for probabilities good to about 1e-8, by the posterior sd of ln sigma.
+_RULE_SIZES = ((0.01, 3), (0.03, 4), (0.08, 6), (0.2, 12))
+
+
+def tail_index(values: np.ndarray, log_weights: np.ndarray) -> float:
+    """The order below which a positive parameter has moments, from how its density falls at the end of its grid."""
+    if len(values) < 2:
+        return math.inf
+    last, before = (-1, -2) if values[-1] > values[0] else (0, 1)
+    run = math.log(values[last] / values[before])
+    return float(log_weights[before] - log_weights[last]) / run - 0.05 if run > 0 else math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class WeightMixture:
+    """`edge` marks the nodes on the grid's boundary. The noise sd has moments below the order `moment_limit`."""
+
+    marginal: Marginal
+    parts: list[Nodes]
+    edge: np.ndarray
+    moment_limit: float = math.inf
+
+    @classmethod
+    def on_grid(cls, marginal: Marginal) -> "WeightMixture":
+        grid = marginal.grid
+        alpha, beta = marginal.alpha.precision(grid.axes[0]), marginal.noise.precision(grid.axes[1])
+        parts = marginal.nodes(np.repeat(alpha, len(beta)), np.tile(beta, len(alpha)), grid.log_weights.ravel())
+        return cls(marginal, parts, grid.edge.ravel(), tail_index(beta**-0.5, grid.marginal(1)))
+
+    @classmethod
+    def at(cls, marginal: Marginal, alpha: float, beta: float) -> "WeightMixture":
+        """A single Gaussian."""
+        return cls(marginal, marginal.nodes(np.array([alpha]), np.array([beta]), np.zeros(1)), np.zeros(1, dtype=bool))
+
+    @cached_property
+    def log_weights(self) -> np.ndarray:
+        return np.concatenate([part.log_weights for part in self.parts])[:, None]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.exp(self.log_weights)
+
+    @cached_property
+    def beta(self) -> np.ndarray:
+        return np.concatenate([part.beta for part in self.parts])[:, None]
+
+    def shortened(self) -> "WeightMixture":
+        """Far fewer nodes with the same moments and quantiles; only the far tails differ."""
+        alpha = np.concatenate([part.alpha for part in self.parts])
+        weights, log_beta = self.weights[:, 0], np.log(self.beta[:, 0])
+        spread = math.sqrt(weights @ (log_beta - weights @ log_beta) ** 2) / 2
+        size = next((size for widest, size in _RULE_SIZES if spread < widest), math.inf)
+        if not self.marginal.alpha.is_learnt and size < len(weights):
+            log_beta, weights = gauss_rule(log_beta, weights, int(size))
+            alpha = alpha[: len(weights)]
+        kept = weights * np.maximum(1, np.exp(weights @ log_beta - log_beta)) > 1e-13
+        parts = self.marginal.nodes(alpha[kept], np.exp(log_beta[kept]), np.log(weights[kept] / weights[kept].sum()))
+        return replace(self, parts=parts, edge=np.zeros(kept.sum(), dtype=bool))
+
+    def escapes(self, terms: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """For log terms (nodes x rows) and their log sums, the rows whose sum the grid cuts short."""
+        return terms[self.edge].max(axis=0, initial=-np.inf) > totals - 17
+
+    def coefficients(self) -> ScaleMixture:
+        means, variances = stacked([part.coefficients() for part in self.parts])
+        return ScaleMixture(self.weights, means, np.sqrt(variances), moment_limit=self._weights_limit)
+
+    def predictive(self, matrix: np.ndarray, noise: bool) -> ScaleMixture:
+        """Of t, or of the curve itself, at rows of the working basis."""
+        means, variances = stacked([part.curve(matrix) for part in self.parts])
+        # How fast the predictive variance grows with sigma²: Gaussian weights are bounded by their prior.
+        growth = noise + ((variances * self.beta).min(axis=0) if self._follows_noise else 0.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rate_limit = np.where(growth > 0, 1 / (self.marginal.noise.gaussian_tail * np.sqrt(growth)), np.inf)
+        scale = np.sqrt(variances + 1 / self.beta if noise else variances)
+        limit = self.moment_limit if noise else self._weights_limit
+        return ScaleMixture(self.weights, means, scale, moment_limit=limit, rate_limit=rate_limit)
+
+    @cached_property
+    def _follows_noise(self) -> bool:
+        return bool(self.parts[0].spectrum.flat.any())
+
+    @property
+    def _weights_limit(self) -> float:
+        return self.moment_limit if self._follows_noise else math.inf

@@ -1,0 +1,23 @@
+"""Which engine answers for which model.
+
+A solver is a module with `solve(model, rows, request)` and `restore(model, state, rows)`, each giving a `Posterior`.
+It is registered for one exact class, so a subclass, which may have changed the model, never inherits it: that is
+sampled from its own PyMC definition, as is any new entry.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from ..models.base import Model
+
+_SOLVERS = {
+    "regression.Regression": ".linear.solver",
+    "polynomial.Polynomial": ".linear.solver",
+}
+_FROM_DEFINITION = ".own.solver"
+
+
+def solver_for(model: Model) -> ModuleType:
+    path = f"{type(model).__module__}.{type(model).__qualname__}"
+    name = _SOLVERS.get(path.removeprefix("posterity.models.")) if path.startswith("posterity.models.") else None
+    return import_module(name or _FROM_DEFINITION, __package__)

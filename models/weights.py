@@ -1,0 +1,202 @@
+"""The prior over a design's weights, as independent priors on parameters theta that map linearly to the weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..tables.design import Design
+from ..tables.errors import PosterityError, choices
+from .priors import Prior, normal_log_density
+from .scales import Scale
+from .standardising import Standardised
+
+WEAK_SD = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """y(x) = level + working basis(x) @ to_working @ theta, and the named coefficients are `coefficients(theta)`.
+
+    theta starts with the weights that have no prior of their own: Normal(0, 2.5), or Normal(0, 1 / sqrt(alpha)) where
+    `shared` is set. The coefficients in `given` follow, in the data's units.
+    """
+
+    names: tuple[str, ...]
+    to_working: np.ndarray
+    to_raw: np.ndarray
+    level: float
+    shared: np.ndarray
+    alpha: Scale | None
+    given: tuple[tuple[int, Prior], ...]  # A coefficient's position in `names`, and its prior.
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        standardised: Standardised,
+        names: list[str],
+        *,
+        location: float,
+        spread: float,
+        alpha: float | Prior | None,
+        priors: Mapping[str, Prior],
+        standardize: bool,
+    ) -> "Weights":
+        """`location` and `spread` are those of the quantity that the weights predict."""
+        given = _matched(priors, design, names)
+        own = [position for position, _ in given]
+        width, first = len(names), int(design.has_intercept)
+        rest = sorted(set(range(width)) - set(own))
+        # Ridge shrinkage works through the correlation between terms, so whitening would defeat a stated alpha.
+        to_working = spread * (standardised.whitened if alpha is None else standardised.by_term)
+        to_raw = design.to_raw @ to_working
+        level = location if first and 0 not in own and standardize else 0.0
+        shared = np.full(len(rest), alpha is not None or not standardize)
+        if not standardize:
+            if alpha is None and rest:
+                alpha = float(WEAK_SD * (np.linalg.norm(to_raw[rest], axis=1).max() + abs(location))) ** -2
+            to_raw = np.eye(width)[:, rest + own]
+            to_working = np.linalg.solve(design.to_raw, to_raw)
+        else:
+            shared[: int(first and 0 not in own)] = False
+            if own:
+                change = _conditioned(to_raw, own, first)
+                to_working, to_raw = to_working @ change, to_raw @ change
+                to_raw[own] = np.eye(width)[len(rest) :]
+        scale = Scale("alpha", alpha, is_precision=True) if alpha is not None and shared.any() else None
+        return cls(tuple(names), to_working, to_raw, level, shared, scale, given)
+
+    @property
+    def is_proper(self) -> bool:
+        alpha = [self.alpha.prior] if self.alpha and isinstance(self.alpha.prior, Prior) else []
+        return all(prior.is_proper for prior in (*alpha, *(prior for _, prior in self.given)))
+
+    def gaussian(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+        """The prior means and sds of theta, where all are Gaussian or flat. A flat prior has an infinite sd."""
+        numbers = [prior.numbers or {} for _, prior in self.given]
+        means = np.concatenate([np.zeros(len(self.shared)), [each.get("mu", 0.0) for each in numbers]])
+        sds = np.concatenate([self._sds(alpha), [each.get("sigma", np.inf) for each in numbers]])
+        return means, sds
+
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        """The named coefficients, for theta along the last axis."""
+        coefficients = theta @ self.to_raw.T
+        coefficients[..., :1] += self.level
+        return coefficients
+
+    def log_prior(self, theta: np.ndarray, alpha: np.ndarray | float) -> np.ndarray:
+        """ln p(theta | alpha), for theta along the last axis."""
+        count = len(self.shared)
+        total = normal_log_density(theta[..., :count], 0.0, self._sds(alpha)).sum(axis=-1)
+        return total + sum(prior.log_density(theta[..., count + k]) for k, (_, prior) in enumerate(self.given))
+
+    def draw_prior(self, alpha: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One theta for each alpha."""
+        common = self._sds(alpha) * rng.standard_normal((len(alpha), len(self.shared)))
+        return np.column_stack([common, *(prior.draw(len(alpha), rng) for _, prior in self.given)])
+
+    def declare(self) -> Any:
+        """Add the weights to the current PyMC model, with the coefficients as `w`, and give theta."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        model = pm.modelcontext(None)
+        model.add_coords({name: labels for name, labels in self.coords.items() if len(labels)})
+        parts = [pt.atleast_1d(prior.declare(f"w_{position}")) for position, prior in self.given]
+        if len(self.shared):
+            sd = pt.where(self.shared, self.alpha.declare(), WEAK_SD) if self.alpha else WEAK_SD
+            parts.insert(0, pm.Normal("z", mu=0.0, sigma=sd, dims="direction"))
+        theta = pt.concatenate(parts)
+        pm.Deterministic("w", self.coefficients(np.zeros(len(self.names))) + self.to_raw @ theta, dims="coef")
+        return theta
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        return {"coef": list(self.names), "direction": np.arange(len(self.shared))}
+
+    def variables(self, theta: np.ndarray) -> dict[str, np.ndarray]:
+        """Draws of theta as the variables that `declare` makes."""
+        count = len(self.shared)
+        own = {f"w_{position}": theta[:, count + k] for k, (position, _) in enumerate(self.given)}
+        return {"w": self.coefficients(theta), **({"z": theta[:, :count]} if count else {}), **own}
+
+    def theta(self, variables: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The inverse of `variables`."""
+        common = [variables["z"]] if len(self.shared) else []
+        return np.column_stack([*common, *(variables[f"w_{position}"] for position, _ in self.given)])
+
+    def describe(self) -> dict[str, str]:
+        """Each coefficient's prior in the data's units: its own, or the marginal of the shared one."""
+        count, described = len(self.shared), {}
+        learnt = self.alpha is not None and self.alpha.is_learnt
+        alpha = 1.0 if self.alpha is None or isinstance(self.alpha.prior, Prior) else self.alpha.prior
+        spreads = self.to_raw[:, :count] * self._sds(alpha)
+        for position, name in enumerate(self.names):
+            fixed, scaled = (np.linalg.norm(spreads[position, self.shared == part]) for part in (False, True))
+            sd = f"{np.hypot(fixed, scaled):.3g}"
+            if learnt and scaled:
+                sd = f"sqrt({fixed**2:.3g} + {scaled**2:.3g} / alpha)" if fixed else f"{scaled:.3g} / sqrt(alpha)"
+            tied = [self.names[p] for (p, _), by in zip(self.given, self.to_raw[position, count:], strict=True) if by]
+            mean = f"{self.level * (position == 0):.4g}" + (f" adjusted for {', '.join(tied[:3])}" if tied else "")
+            described[name] = f"Normal(mu={mean}, sigma={sd})"
+        described |= {self.names[position]: str(prior) for position, prior in self.given}
+        return described | ({"alpha": str(self.alpha.prior)} if self.alpha and learnt else {})
+
+    def state(self) -> dict[str, Any]:
+        given = [[position, prior.state()] for position, prior in self.given]
+        return {**vars(self), "alpha": self.alpha.state() if self.alpha else None, "given": given}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Weights":
+        return cls(
+            tuple(state["names"]),
+            state["to_working"],
+            state["to_raw"],
+            state["level"],
+            state["shared"],
+            Scale.restore(state["alpha"]) if state["alpha"] else None,
+            tuple((position, Prior.restore(prior)) for position, prior in state["given"]),
+        )
+
+    def _sds(self, alpha: np.ndarray | float) -> np.ndarray:
+        return np.where(self.shared, np.asarray(alpha)[..., None] ** -0.5, WEAK_SD)
+
+
+def _matched(priors: Mapping[str, Prior], design: Design, names: list[str]) -> tuple[tuple[int, Prior], ...]:
+    """Match priors to coefficients. A term's name covers all its columns, and a column's own name overrides that."""
+
+    def plain(name: str) -> str:
+        return name.replace(" ", "").replace("`", "").replace("np.", "")
+
+    found: dict[int, Prior] = {}
+    for key in sorted(priors, key=lambda key: key in names):
+        positions = [names.index(key)] if key in names else []
+        positions = positions or [
+            i for i, c in enumerate(design.columns) if plain(key) in (plain(c.name), plain(c.term))
+        ]
+        if not positions:
+            raise PosterityError(f"There is a prior for {key!r}, but no such coefficient. {choices(key, names)}")
+        found |= dict.fromkeys(positions, priors[key])
+    return tuple(sorted(found.items()))
+
+
+def _conditioned(to_raw: np.ndarray, own: list[int], first: int) -> np.ndarray:
+    """The matrix from theta to standardised weights, when the coefficients at `own` have priors of their own.
+
+    The other slopes keep the default prior *conditional* on those: the shortest standardised vector that has the given
+    coefficients, plus any step in the directions that leave them alone.
+    """
+    width, slopes = len(to_raw), [position for position in own if position >= first]
+    kept = int(first and 0 not in own)
+    free = width - first - len(slopes)
+    directions, triangle = np.linalg.qr(to_raw[slopes, first:].T, mode="complete")
+    change = np.zeros((width, width))
+    change[first:, kept : kept + free] = directions[:, len(slopes) :]
+    change[first:, width - len(slopes) :] = np.linalg.solve(triangle[: len(slopes)], directions[:, : len(slopes)].T).T
+    if kept:
+        change[0, 0] = 1.0
+    elif first:
+        change[0] = (np.eye(width)[free] - to_raw[0, 1:] @ change[1:]) / to_raw[0, 0]
+    return change

@@ -1,0 +1,198 @@
+"""The basis phi(x): learnt once from the training rows, then the same function of any row."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+
+from . import functions, limits
+from .columns import Column, Monomial, columns_of
+from .errors import PosterityError
+from .expressions import column
+from .formula import Formula
+from .response import Response
+from .rows import Rows
+from .survey import Input, learn_states, survey
+from .table import Table
+
+_BLOCK_VALUES = 2**16  # A block of rows this size stays in the processor's cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A formula bound to its training rows.
+
+    Matrices come in a *working* basis with the same span as the raw one that the names describe: inputs are scaled,
+    and centred before products are formed wherever the lower-order terms are there to absorb the shift. That is what
+    keeps a polynomial in calendar years accurate. `to_raw` converts weights.
+    """
+
+    inputs: tuple[Input, ...]  # The factors that columns are products of.
+    columns: tuple[Column, ...]
+    predictors: tuple[Input, ...]  # The data's own columns, for ranges and effect plots.
+    states: dict[str, functions.State]
+    outcome: Input | None = None  # The response as written: t's mean and range, or the classes.
+    response: Response = Response()  # noqa: RUF009
+
+    @classmethod
+    def learn(
+        cls, formula: Formula, rows: Rows, response: Literal["numeric", "class", None], degree: int | None = None
+    ) -> "Design":
+        """Learn the basis of a formula's ordinary terms. Group terms are left to the caller."""
+        written = formula.response if response else None
+        factors = list(dict.fromkeys(factor for term in formula.terms for factor in term))
+        atoms = list(dict.fromkeys(atom for factor in factors for atom in factor.powers()))
+        raw = [column(name) for name in dict.fromkeys(name for factor in factors for name in factor.columns)]
+        outcomes = [written] if written else []
+        states = learn_states([*factors, *outcomes], rows)
+        as_labels = [name for name in raw if name.label in formula.labels and name not in atoms]
+        as_labels += outcomes if response == "class" else []
+        found = survey(list(dict.fromkeys([*outcomes, *atoms, *raw])), rows, states, as_labels)
+        inputs = {atom: found[atom] for atom in atoms}
+        outcome = found[written] if written else None
+        if outcome and response == "class":
+            remedy = "If the response is a quantity, use a regression."
+            limits.require(len(outcome.means), limits.CLASSES, f"classes in {outcome.label!r}", remedy)
+        elif outcome and (outcome.levels is not None or len(outcome.means) > 1):
+            raise PosterityError(
+                f"The response {outcome.label!r} must be one column of numbers for this model. "
+                "For labels use a classifier, such as Logistic or GaussianClassifier."
+            )
+        transform = Response.of(written, states) if written and response == "numeric" else Response()
+        columns = columns_of(formula.terms, inputs, degree)
+        return cls(tuple(inputs.values()), columns, tuple(found[name] for name in raw), states, outcome, transform)
+
+    def names(self, reserved: Sequence[str] = ()) -> list[str]:
+        """Column names, all different: one that collides with another or with a `reserved` name gains backticks."""
+        taken, names = {*reserved, "Intercept"}, []
+        for each in self.columns:
+            name = each.name
+            while each.monomial and name in taken:
+                name = f"`{name}`"
+            taken.add(name)
+            names.append(name)
+        return names
+
+    @property
+    def has_intercept(self) -> bool:
+        """If so, it is the first column."""
+        return bool(self.columns) and not self.columns[0].monomial
+
+    def select(self, table: Table) -> Table:
+        """The columns of new data that prediction needs, checked."""
+        labels = [each.label for each in self.predictors if each.levels is not None]
+        return table.select([each.label for each in self.predictors], labels)
+
+    def values(self, table: Table) -> list[np.ndarray]:
+        """Each input on a selected table, as `Input.values` gives it."""
+        return [each.values(table, self.states) for each in self.inputs]
+
+    def matrix(self, values: Sequence[np.ndarray], rows: slice, spare: int = 0) -> np.ndarray:
+        """The working basis on a slice of `values`, with `spare` unfilled columns at the right. Gaps give NaN."""
+        matrix = np.empty((rows.stop - rows.start, len(self.columns) + spare), order="F")
+        for position, each in enumerate(self.columns):
+            target = matrix[:, position]
+            if not each.monomial:
+                target[:] = 1.0
+            for order, (source, part, power) in enumerate(each.monomial):
+                atom = self._atom(values[source][rows], source, part, None if order else target)
+                if power > 1:
+                    base = atom.copy()
+                    for _ in range(power - 1):
+                        atom *= base
+                if order:
+                    target *= atom
+        for found, codes in zip(self.inputs, values, strict=True):
+            if found.levels is not None:
+                matrix[codes[rows] < 0] = np.nan
+        return matrix
+
+    def blocks(self, table: Table, spare: int = 0, least_width: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+        """The working basis in blocks of rows. `least_width` is the row size of what the caller makes of a block."""
+        values = self.values(table)
+        step = max(_BLOCK_VALUES // (len(self.columns) + spare + 1), 2048, 4 * len(self.columns))
+        step = min(step, max(16, 16 * _BLOCK_VALUES // max(least_width, 1)))
+        for start in range(0, len(table), step):
+            rows = slice(start, min(start + step, len(table)))
+            yield rows, self.matrix(values, rows, spare)
+
+    def whole(self, table: Table) -> np.ndarray:
+        """The working basis on every row of a selected table."""
+        return self.matrix(self.values(table), slice(0, len(table)))
+
+    def extrapolated(self, table: Table) -> np.ndarray:
+        """Which rows of a selected table have a number outside the range of the training rows."""
+        outside = np.zeros(len(table), dtype=bool)
+        for each in self.predictors:
+            if each.levels is None:
+                values = each.values(table, self.states)
+                outside |= (values < each.low) | (values > each.high)
+        return outside
+
+    @cached_property
+    def to_raw(self) -> np.ndarray:
+        """The matrix M of raw weights = M @ working weights, by the binomial theorem."""
+        positions = {each.monomial: position for position, each in enumerate(self.columns)}
+        matrix = np.zeros((len(self.columns), len(self.columns)))
+        for position, each in enumerate(self.columns):
+            kept = [range(p + 1) if self._shifts[source][part] else (p,) for source, part, p in each.monomial]
+            for powers in product(*kept):
+                weight = 1.0
+                for (source, part, power), k in zip(each.monomial, powers, strict=True):
+                    shift, scale = self._shifts[source][part], self._scales[source]
+                    weight *= math.comb(power, k) * (-shift * scale) ** (power - k) * scale**k
+                lower = tuple((*item[:2], k) for item, k in zip(each.monomial, powers, strict=True) if k)
+                matrix[position if lower == each.monomial else positions[lower], position] += weight
+        return matrix
+
+    def state(self) -> dict[str, Any]:
+        """Everything learnt, as JSON can hold it."""
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Design":
+        return cls(
+            tuple(map(Input.restore, state["inputs"])),
+            tuple(Column(c["name"], c["term"], tuple(map(tuple, c["monomial"]))) for c in state["columns"]),
+            tuple(map(Input.restore, state["predictors"])),
+            state["states"],
+            Input.restore(state["outcome"]) if state["outcome"] else None,
+            Response(state["response"]["text"], tuple(map(tuple, state["response"]["steps"]))),
+        )
+
+    @cached_property
+    def _shifts(self) -> list[tuple[float, ...]]:
+        """An input is centred when every column that holds it has, in the design, the column one power lower."""
+        present = {each.monomial for each in self.columns}
+        fixed = {
+            item[0] for each in self.columns for item in each.monomial if _lowered(each.monomial, item) not in present
+        }
+        return [(0.0,) * len(each.means) if i in fixed else each.means for i, each in enumerate(self.inputs)]
+
+    @cached_property
+    def _scales(self) -> list[float]:
+        """Powers of two, which round nothing, near the inverse of each input's size."""
+        sizes = [
+            max(abs(i.high - shift[0]), abs(i.low - shift[0]))
+            for i, shift in zip(self.inputs, self._shifts, strict=True)
+        ]
+        return [
+            2.0 ** -math.frexp(size)[1] if each.levels is None else 1.0
+            for each, size in zip(self.inputs, sizes, strict=True)
+        ]
+
+    def _atom(self, values: np.ndarray, source: int, part: int, out: np.ndarray | None) -> np.ndarray:
+        if self.inputs[source].levels is not None:
+            return np.subtract(values == part, self._shifts[source][part], out=out)
+        atom = np.subtract(values if values.ndim == 1 else values[:, part], self._shifts[source][part], out=out)
+        atom *= self._scales[source]
+        return atom
+
+
+def _lowered(monomial: Monomial, item: tuple[int, int, int]) -> Monomial:
+    lowered = ((source, part, power - ((source, part, power) == item)) for source, part, power in monomial)
+    return tuple(entry for entry in lowered if entry[2])

@@ -1,0 +1,47 @@
+"""The summary of rows that every Gaussian model stands on, and its merge."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A count and R, the triangular factor of a matrix's QR decomposition.
+
+    R'R holds all the sums of squares and products without their ever being formed, which would square the condition
+    number. With fewer rows than columns R has only as many rows.
+    """
+
+    count: int
+    triangle: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Factor":
+        """Factor a block of rows. A Fortran-ordered `matrix` is overwritten."""
+        from scipy.linalg.lapack import dgeqrt
+
+        count, width = matrix.shape
+        if not count:
+            return cls(0, np.zeros((0, width)))
+        panel = min(count, width, 4 if width <= 64 else 32)
+        return cls(count, np.triu(dgeqrt(panel, matrix, overwrite_a=True)[0][:width]))
+
+    def merged(self, other: "Factor") -> "Factor":
+        """The factor of both sets of rows: updating, streaming and clusters all come down to this."""
+        if not self.count or not other.count:
+            return self if self.count else other
+        return Factor(self.count + other.count, Factor.of(np.vstack([self.triangle, other.triangle])).triangle)
+
+
+def merged(factors: Iterable[Factor]) -> Factor:
+    """Merge factors in order, so that the result does not depend on who computed them."""
+    return reduce(Factor.merged, factors)
+
+
+def mean_and_sd(factor: Factor) -> tuple[float, float]:
+    """The mean and the sd (over N - 1) of x, from the factor of [1 | x]."""
+    first, *rest = factor.triangle
+    return float(first[1] / first[0]), abs(float(rest[0][1])) / np.sqrt(factor.count - 1) if rest else 0.0
