@@ -33,7 +33,6 @@ class Cells:
     done: float = 1.0
     notes: list[str] = field(default_factory=list)
     separator: str = ","
-    quotes_text: bool = False
 
 
 @dataclass(frozen=True)

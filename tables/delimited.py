@@ -144,7 +144,7 @@ def _read_head(name: str, lines: list[str], options: ReadOptions, notes: list[st
         header = header[:-1]
     below = "\n".join(text_lines[last:])
     bare = re.sub(r'"[^"]*"', "", below)
-    quotes_text = '"' in below and set(re.findall(r"[^\W\d_]{2,}", bare)) <= {"NA", "NaN", "Inf", "TRUE", "FALSE"}
+    quotes_text = '"' in below and set(re.findall(r"\b[^\W\d_]+", bare)) <= {"NA", "NaN", "Inf", "TRUE", "FALSE"}
     dialect = _Dialect(name, separator, header_names(header), max(width, len(header)), quotes_text, padded)
     if last - first > 1 and last == len(text_lines) - 1:
         raise dialect.unclosed(skipped + first + 1)
@@ -161,7 +161,7 @@ def _parse_blocks(
         columns, numbers, lone, lines, rest = _parse(rest + block, dialect, line, notes)
         line += lines
         named = dict(zip(dialect.headers, columns, strict=False))
-        yield Cells(named, numbers, "line", done, notes, dialect.separator, dialect.quotes_text), lone
+        yield Cells(named, numbers, "line", done, notes, dialect.separator), lone
     if rest:
         raise dialect.unclosed(line)
 

@@ -1,5 +1,6 @@
 """What the cells of a text column look like. Evidence from chunks merges, so it is the same wherever they are cut."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -77,7 +78,9 @@ def blank_out(text: pa.Array, mask: pa.Array) -> pa.Array:
 def trim(text: pa.Array) -> pa.Array:
     """The cells without stray spaces, in one Unicode form so that equal labels compare equal."""
     text = pc.utf8_trim(text, " \0\t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff")
-    return text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFC")
+    if not pc.string_is_ascii(text).false_count:
+        return text
+    return pc.utf8_normalize(pc.replace_substring(text, "\xa0", " "), "NFC")
 
 
 def examine(text: pa.Array, options: ReadOptions, where: Callable[[int], str]) -> tuple[Evidence, pa.Array | None]:
@@ -96,7 +99,8 @@ def plain_values(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     """Arrow's own conversion, if it takes every cell."""
     try:
         # A cast that fails still visits every cell, and slowly, so a few go first.
-        text[:32].cast(kind)
+        if len(text) > 64:
+            text[:32].cast(kind)
         return text.cast(kind)
     except pa.ArrowInvalid:
         return None
@@ -105,11 +109,11 @@ def plain_values(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
 def _examine_plain(text: pa.Array, evidence: Evidence, where: Callable[[int], str]) -> pa.Array | None:
     """The quick way through a clean column, which gives the same evidence as the thorough one."""
     gaps = ("", BARE_NA, *GAPS)
-    start = text[:32].to_pylist()
+    start = text[:64].to_pylist()
     first = next((cell for cell in start if cell and cell not in gaps), "0")
     if first[0] not in "0123456789-+.":
         return None
-    kinds = [pa.timestamp("us")] if first[4:5] == "-" == first[7:8] else [pa.int64(), pa.float64()]
+    kinds = [pa.timestamp("us")] if first[4:5] == "-" == first[7:8] else [pa.int64(), pa.float64()]["." in first :]
 
     def cast(cells: pa.Array) -> pa.Array | None:
         return next((values for kind in kinds if (values := plain_values(cells, kind)) is not None), None)
@@ -128,12 +132,12 @@ def _examine_plain(text: pa.Array, evidence: Evidence, where: Callable[[int], st
 
     def record(trait: str, mask: pa.Array) -> bool:
         if mask.true_count:
-            position = pc.index(mask, True).as_py()
+            position = 0 if mask[0].as_py() else pc.index(mask, True).as_py()
             evidence.first[trait] = Cell(text[position].as_py(), where(position))
             evidence.counts[trait] = mask.true_count
         return bool(mask.true_count)
 
-    distinct = set(text[:64].to_pylist()) - {None}
+    distinct = set(start).difference((None, *gaps))
     if len(distinct) <= MANY and len(text) > 64:
         distinct = set(text.unique().drop_null()[: MANY + 1].to_pylist())
     if pa.types.is_timestamp(values.type):
@@ -152,7 +156,9 @@ def _examine_plain(text: pa.Array, evidence: Evidence, where: Callable[[int], st
         evidence.counts["whole"] = filled
         return values
     only_point = r"^[-+]?(?:(?:0\d*|\d{4,})?\.|\d+\.(?:\d{0,2}|\d{4,})(?:\D|$))"
-    if not record("only .", pc.match_substring_regex(text[:32], only_point)):
+    if start[0] == first and re.match(only_point, first):
+        evidence.first["only ."] = evidence.first["number"]
+    elif not record("only .", pc.match_substring_regex(text[:32], only_point)):
         if pc.match_substring_regex(text, r"^[-+]?\d{16,}$|^\+\d+$").true_count:
             return None
         record("only .", pc.match_substring_regex(text, only_point))
@@ -196,7 +202,9 @@ def _examine_distinct(text: pa.Array, evidence: Evidence, options: ReadOptions, 
         record("either ,", point & comma & matching(","))
         record("code", number & matching(r"^0\d+$"))
         record("long", number & matching(r"^[-+]?\d{16,}$"))
-        record("huge", number & matching(r"^[-+]?(?:\d{20,}|9\d{18})$"))
+        if "long" in evidence.first:
+            past = flags(pc.greater(pc.utf8_ltrim(cells, "+-"), str(2**63 - 1))) & matching(r"^[-+]?\d{19}$")
+            record("huge", past | matching(r"^[-+]?\d{20,}$"))
         record("whole", number & matching(r"^[-+]?\d+$"))
         if number.any():
             units = pc.extract_regex(cells.filter(number), f"(?P<unit>%|{CURRENCY})").drop_null()

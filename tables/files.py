@@ -1,7 +1,7 @@
 """A file or a folder of files as tables: one for all of it, or one for each chunk, read in the same way."""
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .cells import Cells, Input
+from .clean import is_plain, read_clean
 from .delimited import read_delimited
 from .errors import PosterityError, listed
 from .evidence import Evidence, examine
@@ -17,9 +18,10 @@ from .frames import without_numbers
 from .normal import from_arrow, is_text
 from .options import ReadOptions
 from .readings import Context, Reading, convert, decide
-from .table import UNNAMED, File, Table, assemble, loosely
+from .table import UNNAMED, File, Table, assemble, column_values, loosely
 
-_WHOLE_FILE_BYTES = 1 << 24
+QUICK_BYTES = 1 << 21
+_WHOLE_FILE_BYTES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,34 @@ class Files:
 
     def table(self) -> Table:
         """All the rows."""
+        if (table := self._clean_table()) is not None:
+            return table
         chunks = list(self.chunks(_WHOLE_FILE_BYTES))
         parsed: Parsed = {}
         survey = self.survey(chunks, parsed)
         return self.converted(chunks, survey, None, parsed)
+
+    def _clean_table(self) -> Table | None:
+        """The same table in a fraction of the time, if the input is one large CSV file with nothing odd in it."""
+        source, *others = self.inputs
+        usual = self.format == "text" and self.options == ReadOptions() and not others and not source.keys
+        if not usual or source.size < QUICK_BYTES or isinstance(source.content, bytes):
+            return None
+        with closing(self.chunks(QUICK_BYTES // 32)) as chunks:
+            start = next(chunks)
+        seen = {header: examine(cells, self.options, start.where)[0] for header, cells in start.cells.columns.items()}
+        plain = {header: evidence for header, evidence in seen.items() if is_plain(evidence)}
+        if (found := read_clean(source.content, start.cells, plain)) is None:
+            return None
+        chunk, numbers = replace(start, cells=found[0]), found[1]
+        parsed: Parsed = {}
+        survey = self.survey([chunk], parsed, plain)
+        if any(reading.problem or reading.style == "," for reading in survey.readings.values()):
+            return None
+        table = self.converted([chunk], survey, None, parsed)
+        columns = numbers | {header: column_values(table.frame, at) for header, at in table.headers.items()}
+        ordered = {header: columns[header] for header in seen if header in columns}
+        return replace(table, frame=assemble(ordered, table.frame.index))
 
     def chunks(self, size: int, headers: Collection[str] | None = None) -> Generator[Chunk]:
         """The rows as they are stored, about `size` bytes at a time, with at least the columns `headers`."""
@@ -112,24 +138,26 @@ class Files:
         cause = f"{source.name} does not have the same columns as {self.inputs[0].name}: only one has {differing}"
         raise PosterityError(f"{cause}. Give every file in the folder the same columns.")
 
-    def survey(self, chunks: Iterable[Chunk], parsed: Parsed | None = None) -> Survey:
+    def survey(
+        self, chunks: Iterable[Chunk], parsed: Parsed | None = None, known: Mapping[str, Evidence] | None = None
+    ) -> Survey:
         """Settle how the text is read. `parsed` collects the values that this has converted on the way."""
-        evidence: dict[str, Evidence] = {}
+        evidence = dict(known or {})
         notes: dict[str, None] = {}
-        separators, quotes_text, keys = set(), False, {key for file in self.inputs for key, _ in file.keys}
+        separators, keys = set(), {key for file in self.inputs for key, _ in file.keys}
         for number, chunk in enumerate(chunks):
             notes |= dict.fromkeys(chunk.cells.notes)
             separators.add(chunk.cells.separator)
-            quotes_text |= chunk.cells.quotes_text
             for header, column in chunk.cells.columns.items():
                 if is_text((column := self._retyped(header, column)).type):
                     found, values = examine(column, self.options, chunk.where)
                     evidence.setdefault(header, Evidence()).absorb(found)
                     if parsed is not None:
                         parsed[number, header] = values
-        context = Context(self.options, ";" if ";" in separators else min(separators), quotes_text)
+        context = Context(self.options, ";" if ";" in separators else min(separators))
+        readings: dict[str, Reading] = {}
+        remarks: list[str] = []
         if self.format == "parquet":
-            readings, remarks = {}, []
             for header, found in evidence.items():
                 reading, remark = decide({header: found}, replace(context, typed=header not in keys))
                 readings |= reading

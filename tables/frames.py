@@ -13,6 +13,8 @@ from .normal import Values, from_arrow
 from .options import ReadOptions
 from .table import Table, assemble, distinct_headers
 
+_OF_ONE_TYPE = ("floating", "integer", "mixed-integer-float", "complex", "boolean")
+
 
 class Origin(str):
     """The name of a frame's file, in the frame's `attrs`, with the table that it was read as.
@@ -130,12 +132,7 @@ def _as_values(name: Any, values: Any) -> Values:
     else:
         cells = list(values.values() if isinstance(values, Mapping) else values)
         # NumPy would turn [1, "a"] into text, and so hide a stray word.
-        plain = pd.api.types.infer_dtype(cells, skipna=False) in (
-            "floating",
-            "integer",
-            "mixed-integer-float",
-            "boolean",
-        )
+        plain = pd.api.types.infer_dtype(cells, skipna=False) in _OF_ONE_TYPE
         array = np.array(cells) if plain else np.fromiter(cells, object, len(cells))
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

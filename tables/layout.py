@@ -18,8 +18,9 @@ from .table import distinct_headers
 
 SAMPLE_ROWS = 200
 _FOOTER_ROWS = 30
+_NOTHING = pa.scalar("")
 _VALUE = re.compile(r"[-+−(]?[$€£]?\.?\d[\d.,/:' \xa0-]*(?:[eE][-+]?\d+|T[\d:.+Z]+)?[%)]?")
-_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|average|mean):?")
+TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|average|mean):?")
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
@@ -89,13 +90,13 @@ def tidy(name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]]) -
 
     Each block comes with the errors of its lines that had one cell only, which stand unless the line is a footer.
     """
-    skipped: dict[str, list[int]] = {}
+    skipped: dict[str, tuple[int, float]] = {}
 
-    def without(cells: Cells, mask: np.ndarray, what: str | None) -> Cells:
+    def without(cells: Cells, mask: np.ndarray, what: str) -> Cells:
         if not mask.any():
             return cells
-        if what:
-            skipped.setdefault(what, [0, int(cells.numbers[mask.argmax()])])[0] += int(mask.sum())
+        count, first = skipped.get(what, (0, np.inf))
+        skipped[what] = count + int(mask.sum()), min(first, int(cells.numbers[mask.argmax()]))
         kept = pa.array(~mask)
         columns = {header: column.filter(kept) for header, column in cells.columns.items()}
         return replace(cells, columns=columns, numbers=cells.numbers[~mask])
@@ -104,7 +105,7 @@ def tidy(name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]]) -
         empty = _empty_rows(list(cells.columns.values()))
         if last and len(empty):
             end = len(empty) - int(empty[::-1].argmin()) if not empty.all() else 0
-            cells, empty = without(cells, np.arange(len(empty)) >= end, None), empty[:end]
+            cells, empty = without(cells, np.arange(len(empty)) >= end, "empty row"), empty[:end]
         # In a file of one column, an empty line is a missing value.
         if len(cells.columns) > 1:
             if last:
@@ -146,9 +147,6 @@ def _empty_rows(columns: list[pa.Array]) -> np.ndarray:
     return empty
 
 
-_NOTHING = pa.scalar("")
-
-
 def _repeated_headers(cells: Cells) -> np.ndarray:
     """The rows that say the header again, as they do where files were joined end to end."""
     named = [(header, column) for header, column in cells.columns.items() if not header.startswith("Unnamed: ")]
@@ -166,13 +164,14 @@ def _footer_rows(cells: Cells, empty: np.ndarray, lone: dict[int, PosterityError
     for at in range(len(empty) - 1, max(len(empty) - _FOOTER_ROWS, 1), -1):
         if empty[at]:
             continue
-        texts = ((column, text) for column in columns if (text := (column[at].as_py() or "").strip()))
+        row = ((column, (column[at].as_py() or "").strip()) for column in columns)
+        texts = (pair for pair in row if pair[1])
         column, text = next(texts, (columns[0], ""))
         if _VALUE.fullmatch(text) or text in GAPS:
             break
         others = [other for _, other in texts]
         set_apart = empty[max(at - 5, 0) : at].any() or cells.numbers[at] in lone or ": " in text or text[:1] in "*#"
-        is_total = _TOTAL.fullmatch(text) and all(_VALUE.fullmatch(other) for other in others)
+        is_total = TOTAL.fullmatch(text) and all(_VALUE.fullmatch(other) for other in others)
         if not (is_total or (set_apart and not others)) or pc.equal(trim(column), pa.scalar(text)).true_count > 1:
             break
         footer[at] = True

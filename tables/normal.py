@@ -2,6 +2,8 @@
 
 import datetime
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
@@ -13,8 +15,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .errors import PosterityError
+from .errors import PosterityError, listed
 from .evidence import examine
+from .limits import LEVELS
 from .options import ReadOptions
 from .readings import Context, Reading, convert, decide
 
@@ -108,7 +111,7 @@ def normalise(
     if reading is None:
         encoded = text.dictionary_encode()
         if typed and not options.missing and _are_words(encoded.dictionary):
-            return _categories(encoded), ()
+            return _categories(encoded, name)
         readings, notes = decide({name: examine(text, options, where)[0]}, Context(options, typed=typed))
         reading = readings[name]
         if as_labels and typed and reading.kind != "date":
@@ -118,7 +121,10 @@ def normalise(
     if reading.codes and as_labels:
         reading = replace(reading, kind="text")
     converted = convert(text, reading)
-    return _categories(converted.dictionary_encode()) if reading.kind == "text" else from_arrow(converted), notes
+    if reading.kind != "text":
+        return from_arrow(converted), notes
+    categories, remarks = _categories(converted.dictionary_encode(), name)
+    return categories, (*notes, *remarks)
 
 
 def _numeric(values: Values, as_labels: bool) -> Values:
@@ -157,17 +163,21 @@ def _are_words(distinct: pa.Array) -> bool:
     return 0 < len(distinct) <= 200 and not any(map(_MAY_BE_A_VALUE.search, distinct.to_pylist()))
 
 
-def _categories(encoded: pa.DictionaryArray) -> pd.Categorical:
+def _categories(encoded: pa.DictionaryArray, name: str) -> tuple[pd.Categorical, list[str]]:
     labels = tuple(encoded.dictionary.to_pylist())
-    dtype, ranks = (_sorted_labels if len(labels) <= 200 else _sorted_labels.__wrapped__)(labels)
+    dtype, ranks, alike = (_sorted_labels if len(labels) <= 200 else _sorted_labels.__wrapped__)(labels)
     codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    return pd.Categorical.from_codes(ranks[codes.to_numpy()], dtype=dtype, validate=False)
+    notes = [f"{name!r} has the look-alike labels {listed(alike)}, which were kept apart."] if alike else []
+    return pd.Categorical.from_codes(ranks[codes.to_numpy()], dtype=dtype, validate=False), notes
 
 
 @lru_cache(256)
-def _sorted_labels(labels: tuple[str, ...]) -> tuple[pd.CategoricalDtype, np.ndarray]:
-    """The type of the sorted labels, and each one's rank, followed by the code of a gap."""
+def _sorted_labels(labels: tuple[str, ...]) -> tuple[pd.CategoricalDtype, np.ndarray, list[str]]:
+    """The type of the sorted labels; each one's rank, followed by the code of a gap; and any that may be typos."""
+    keys = [unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in labels[:LEVELS]]
+    counts = Counter(keys)
+    alike = sorted((label for label, key in zip(labels, keys, strict=False) if counts[key] > 1), key=str.casefold)
     order = sorted(range(len(labels)), key=labels.__getitem__)
     ranks = np.full(len(labels) + 1, -1, np.int8 if len(labels) < 127 else np.int32)
     ranks[order] = np.arange(len(labels))
-    return pd.CategoricalDtype(pd.Index([labels[position] for position in order], dtype="str")), ranks
+    return pd.CategoricalDtype(pd.Index([labels[position] for position in order], dtype="str")), ranks, alike

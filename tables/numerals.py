@@ -16,7 +16,8 @@ def _pattern(decimal: str, thousands: str) -> str:
     digits = rf"(?:{whole}(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][-+−]?\d+)?"
     unit = rf"(?:{_SPACE}(?:%|{CURRENCY}))?"
     amount = rf"(?:{CURRENCY}{_SPACE})?{digits}{unit}"
-    signed = rf"{_SIGN}?{amount}|{CURRENCY}{_SPACE}{_SIGN}{_SPACE}{digits}|(?:{CURRENCY}{_SPACE})?\({amount}\){unit}"
+    in_accounts = rf"{digits}-|(?:{CURRENCY}{_SPACE})?\({amount}\)(?:{_SPACE}{CURRENCY})?"
+    signed = rf"{_SIGN}?{amount}|{CURRENCY}{_SPACE}{_SIGN}{_SPACE}{digits}|{in_accounts}"
     return rf"^(?:{signed}|{_SIGN}?(?i:inf|infinity))$"
 
 
@@ -27,6 +28,8 @@ WITH_UNIT = r"^[-+−]?\d[\d.,]* ?[\pL°][\pL°/²³]*$"
 def parse_numbers(text: pa.Array, decimal: str) -> pa.Array:
     """The correctly rounded values of cells that match `PATTERNS[decimal]`."""
     text = pc.replace_substring_regex(text, r"[−–(]", "-")
+    if pc.ends_with(text, "-").true_count:
+        text = pc.replace_substring_regex(text, "^(.*)-$", r"-\1")
     text = pc.replace_substring_regex(text, rf"{CURRENCY}|{_GAP}|[)+{',' if decimal == '.' else '.'}]", "")
     if decimal == ",":
         text = pc.replace_substring(text, ",", ".")

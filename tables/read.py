@@ -4,14 +4,16 @@ import warnings
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .cells import find_inputs, is_file
 from .errors import PosterityError, choices
 from .files import Files
 from .frames import from_memory, remember
+from .normal import Values
 from .options import ReadOptions
-from .table import UNNAMED, Table
+from .table import UNNAMED, Table, assemble, column_values
 
 __all__ = ["ReadOptions", "as_table", "read"]
 
@@ -41,10 +43,10 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
     table = as_table(source, ReadOptions(**options))
     for name in table.columns:
         table.resolve(name)
-    # Arrow's memory is read-only, and the frame is the user's to change.
-    frame = table.frame.copy()
     if not table.files:
-        return frame
+        return table.frame.copy()
+    columns = {header: _writable(column_values(table.frame, at)) for header, at in table.headers.items()}
+    frame = assemble(columns, table.frame.index)
     for header, reading in table.readings.items():
         if reading.problem:
             warnings.warn(reading.problem, stacklevel=2)
@@ -55,3 +57,8 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
         frame = frame.set_index(first).rename_axis(None)
     remember(frame, table)
     return frame
+
+
+def _writable(values: Values) -> Values:
+    """Arrow's memory is read-only, and the frame is the user's to change."""
+    return values.copy() if isinstance(values, np.ndarray) and not values.flags.writeable else values

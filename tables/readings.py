@@ -40,7 +40,6 @@ class Context:
 
     options: ReadOptions
     separator: str = ","
-    quotes_text: bool = False
     typed: bool = False
 
 
@@ -59,6 +58,9 @@ def _mostly(evidence: Evidence, trait: str) -> bool:
 
 
 def _holds_numbers(evidence: Evidence) -> bool:
+    has_decimals = "only ." in evidence.first or "only ," in evidence.first
+    if has_decimals and len(evidence.numbers) > 3 and 5 * evidence.counts["number"] > evidence.counts["filled"]:
+        return True
     return _mostly(evidence, "number") or len(evidence.numbers) > MANY >= len(evidence.words)
 
 
@@ -117,16 +119,15 @@ class _Judge:
             self.remark(name, "NA without quotes was read as missing in {}, because the file quotes its other text.")
         if self.options.missing is not None or self.context.typed:
             return self.always
-        missing = self.used_gaps - ({"NA"} if self.context.quotes_text else set())
         for gap in sorted(evidence.gaps - self.always):
-            if gap in missing:
+            if gap in self.used_gaps:
                 reason = f"as in the number or date columns. To keep it as a label, use {option('missing', '')}"
                 self.remark(name, f"{gap} was read as missing in {{}}, {reason}.")
             else:
                 self.remark(
                     name, f"{gap} was read as a label in {{}}. If it means missing, use {option('missing', gap)}."
                 )
-        return self.always | missing
+        return self.always | self.used_gaps
 
     def numbers(self, name: str, evidence: Evidence) -> Reading:
         first, counts = evidence.first, evidence.counts
@@ -216,10 +217,12 @@ def convert(text: pa.Array, reading: Reading, plain: pa.Array | None = None) -> 
         if plain is None:
             plain = plain_values(blank_out(text, among(text, reading.missing)), _TYPES[reading.kind])
         if plain is not None:
-            return plain.cast(_TYPES[reading.kind], safe=False)
+            return plain if plain.type == _TYPES[reading.kind] else plain.cast(_TYPES[reading.kind], safe=False)
     encoded = text.dictionary_encode()
     cells = trim(encoded.dictionary)
     cells = blank_out(cells, among(cells, reading.missing))
+    if reading.kind == "text" and cells.equals(encoded.dictionary):
+        return text
     if reading.kind == "boolean":
         cells = pc.equal(pc.utf8_lower(cells), "true")
     elif reading.kind == "date":

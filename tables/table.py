@@ -103,7 +103,7 @@ class Table:
         notes = dict.fromkeys(self.notes)
         for name in dict.fromkeys(names):
             header = self.resolve(name)
-            values = _column(self.frame, self.headers[header])
+            values = _read_only(column_values(self.frame, self.headers[header]))
             if not isinstance(values, np.ndarray) or values.dtype != np.float64:
                 reading = self.readings.get(header)
                 values, remarks = normalise(values, header, name in labels, reading, self.options, self.where)
@@ -128,9 +128,12 @@ class Table:
                     raise PosterityError(f"{cause}. Correct it, or leave the cell empty if the value is missing.")
 
 
-def _column(frame: pd.DataFrame, position: int) -> Values:
-    # Making a Series of each column would take most of the time of a small prediction. Dask and Arrow do the same.
-    values = frame._get_column_array(position)
+def column_values(frame: pd.DataFrame, position: int) -> Values:
+    """A column's own array. Making a Series of each would take most of the time of a small prediction."""
+    return frame._get_column_array(position)
+
+
+def _read_only(values: Values) -> Values:
     if isinstance(values, np.ndarray):
         # The memory is still the user's.
         values = values.view()

@@ -1,7 +1,9 @@
 """A file's bytes as blocks of whole lines in UTF-8."""
 
 import codecs
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 from .cells import Input
 from .errors import PosterityError
@@ -11,13 +13,18 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"),
 )
+# Below this confidence the commonest code page is the better bet.
+_HUNCH = 0.02
 
 
 def _detect(block: bytes) -> str:
     import chardet
 
-    found = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)
-    return codecs.lookup(found["encoding"] or "utf-8").name
+    # A table is mostly digits, which drown the few words that tell one code page from another.
+    lines = islice((line for line in block.splitlines() if not line.isascii()), 5000)
+    words = dict.fromkeys(word for line in lines for word in re.split(rb"[\0-/:-@]|\d\d+", line) if not word.isascii())
+    found = chardet.detect(block if b"\0" in block[:100] else b" ".join(words), include_encodings=_ENCODINGS)
+    return codecs.lookup(found["encoding"] or "utf-8").name if found["confidence"] > _HUNCH else "cp1252"
 
 
 def text_blocks(file: Input, encoding: str | None, size: int, notes: list[str]) -> Iterator[tuple[bytes, float]]:

@@ -1,0 +1,118 @@
+import gzip
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from posterity.tables import source as sources
+from posterity.tables.errors import PosterityError
+from posterity.tables.read import as_table
+from posterity.tables.source import Source, open_source
+from posterity.tables.table import Table
+
+ROWS = [f"{at},{'ab'[at // 200]},{at % 9 + 1}/1/2024" for at in range(400)]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(sources, "LARGE_BYTES", 100)
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 1500)
+
+
+def outcome(source, name):
+    try:
+        chunks = list(source.map(lambda chunk: chunk.select([name]), [name]))
+    except PosterityError as error:
+        return str(error)
+    cells = [None if pd.isna(cell) else cell for chunk in chunks for cell in chunk.frame[name]]
+    places = [chunk.where(at) for chunk in chunks for at in range(len(chunk))]
+    return cells, places, {(chunk.frame[name].dtype.kind) for chunk in chunks}
+
+
+def assert_same_as_in_memory(path):
+    chunked, whole = open_source(path), as_table(path)
+    assert isinstance(chunked, Source) and isinstance(whole, Source) and not isinstance(chunked, Table)
+    assert chunked.columns == whole.columns
+    for name in whole.columns:
+        assert outcome(chunked, name) == outcome(whole, name)
+    assert set(chunked.notes) == set(whole.notes)
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        *("1.5,c,25/1/2024", ",,1/25/2024", "oops,7,never", "NA,NA,NA", "inf,é,", '"1,234",a,', "", ",,"),
+        *('1,"two\nlines\n' + "and more\n" * 400 + '",', "007,a,", "Total,,"),
+    ],
+    ids=lambda late: late[:16],
+)
+@pytest.mark.parametrize("after", [0, 100])
+def test_a_late_surprise_gives_what_it_does_in_memory(tmp_path, late, after):
+    (path := tmp_path / "big.csv").write_text("\r\n".join(["Title", "x,g,day", *ROWS, late, *ROWS[:after]]), "utf-8")
+    assert_same_as_in_memory(path)
+
+
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(["1", "2.5", "", "NA", "a", '"a,\nb"', "1.234", "true"]), min_size=1, max_size=4))
+def test_any_sorted_column_gives_what_it_does_in_memory(tmp_path, runs):
+    (path := tmp_path / "big.csv").write_text("x,y\n" + "".join(f"{cell},1\n" * 300 for cell in runs))
+    assert_same_as_in_memory(path)
+
+
+def test_compressed_and_late_code_page(tmp_path):
+    (path := tmp_path / "big.csv.gz").write_bytes(
+        gzip.compress("\n".join(["x,g,day", *ROWS, "1,größe,"]).encode("cp1252"))
+    )
+    assert_same_as_in_memory(path)
+    assert outcome(open_source(path), "g")[0][-1] == "größe"
+
+
+def test_parquet_folder_with_keys(tmp_path):
+    for year, last in ((2023, 5), (2024, None)):
+        (tmp_path / f"year={year}").mkdir()
+        frame = pd.DataFrame({"n": pd.array([*range(199), last], "Int64"), "g": ["a"] * 199 + [f"z{year}"]})
+        frame["order"] = pd.Categorical(["low"] * 150 + ["high"] * 50, ["low", "high"])
+        frame.to_parquet(tmp_path / f"year={year}" / "part.parquet", row_group_size=70)
+    (tmp_path / "_SUCCESS").touch()
+    assert_same_as_in_memory(tmp_path)
+    source = open_source(tmp_path)
+    assert source.estimated_rows == 400
+    assert outcome(source, "year")[0] == [2023] * 200 + [2024] * 200
+    assert outcome(source, "n")[1][-1] == f"row 200 of {tmp_path.name}/year=2024/part.parquet"
+    assert set(source.map(lambda chunk: tuple(chunk.frame), ["N"])) == {("n",)}
+    assert sum(source.map(len, [])) == 400
+
+
+def test_a_bad_row_in_a_folder_is_named_with_its_file(tmp_path):
+    (tmp_path / "2.csv").write_text("\n".join(["x,g,day", *ROWS]))
+    (tmp_path / "10.csv").write_text("G,x,day\na,1,\nb,oops,\n")
+    assert_same_as_in_memory(tmp_path)
+    assert f"row 2 (line 3 of {tmp_path.name}/10.csv)" in outcome(open_source(tmp_path), "x")
+    (tmp_path / "11.csv").write_text("x,other\n1,2\n")
+    assert "11.csv does not have the same columns" in outcome(open_source(tmp_path), "g")
+
+
+def test_estimate_progress_and_a_file_that_changes(tmp_path, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    np.savetxt(path := tmp_path / "[big].csv", np.ones((2000, 2)), delimiter=",", header="x,y")
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    source = open_source(path)
+    assert source.estimated_rows == pytest.approx(2000, rel=0.2)
+    assert sum(source.map(len, ["x"])) == 2000
+    assert "Reading [big].csv" in sys.stderr.getvalue()
+    path.write_text("x,y\n1,2\n")
+    assert "has changed" in outcome(source, "x")
+
+
+def test_small_inputs_are_tables(penguins, monkeypatch):
+    monkeypatch.setattr(sources, "LARGE_BYTES", 1 << 20)
+    assert isinstance(open_source(penguins), Table)
+    assert isinstance(open_source({"x": 1}), Table)
