@@ -22,6 +22,7 @@ _CERTAIN = (
     rf"{_WEEKDAY}{_DAY}(?:st|nd|rd|th|\.)?[- /]?(?P<month>{_NAME})\.?,?[- /]?{_YEAR}",
     rf"{_WEEKDAY}(?P<month>{_NAME})\.?[- ]{_DAY}(?:st|nd|rd|th)?,?[- ]{_YEAR}",
     rf"(?P<month>{_NAME})\.?[- ](?P<year>\d{{4}})",
+    rf"(?P<year>\d{{4}})[- ](?P<month>{_NAME})",
     r"(?P<year>(?:1[6-9]|2[01])\d\d)-(?P<month>\d\d)",
     # Every country that writes dots puts the day first.
     rf"{_DAY}\. ?{_MONTH}\. ?(?P<year>\d{{4}})",
@@ -32,7 +33,7 @@ _BY_ORDER = {
     "mdy": rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}",
     "ymd": r"(?P<year>\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)",
 }
-_ROUGHLY = rf"(?i)^(?:\d+[-/.年] ?\d|.{{0,17}}{_NAME}.*\d\d)"
+_ROUGHLY = rf"(?i)^(?:\d+[-/.年] ?\d|.{{0,17}}{_NAME}.*\d\d|\d{{4}}[- ]{_NAME})"
 NO_DATE = np.datetime64("NaT", "us")
 
 

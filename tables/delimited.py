@@ -74,7 +74,7 @@ def _separator(name: str, lines: list[str]) -> str:
     if len(present) > 1:
         from clevercsv import Detector
 
-        found = Detector().detect(sample, delimiters=present)
+        found = Detector().detect(sample.replace("\0", ""), delimiters=present)
         return found.delimiter if found and found.delimiter else _NO_SEPARATOR
     if present:
         # One column of numbers such as 1,5 has commas everywhere but in its header.

@@ -77,7 +77,7 @@ def blank_out(text: pa.Array, mask: pa.Array) -> pa.Array:
 
 def trim(text: pa.Array) -> pa.Array:
     """The cells without stray spaces, in one Unicode form so that equal labels compare equal."""
-    text = pc.utf8_trim(text, " \0\t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff")
+    text = pc.utf8_trim(text, " \0\x1a\t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff")
     if not pc.string_is_ascii(text).false_count:
         return text
     return pc.utf8_normalize(pc.replace_substring(text, "\xa0", " "), "NFC")

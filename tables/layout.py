@@ -20,7 +20,9 @@ SAMPLE_ROWS = 200
 _FOOTER_ROWS = 30
 _NOTHING = pa.scalar("")
 _VALUE = re.compile(r"[-+−(]?[$€£]?\.?\d[\d.,/:' \xa0-]*(?:[eE][-+]?\d+|T[\d:.+Z]+)?[%)]?")
-TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|average|mean):?")
+TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis):?")
+# Also everyday labels, so these mark a footer only below an empty row.
+_AVERAGE = re.compile(r"(?i)(?:average|mean):?")
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
@@ -70,9 +72,6 @@ def _is_table(rows: Sequence[Sequence[str]], start: int, stop: int | None, numer
 def header_names(cells: Sequence[str]) -> list[str]:
     """A header row as unique names. A column that has none is called what pandas calls it."""
     names = [unicodedata.normalize("NFC", " ".join(cell.replace("\ufeff", "").split())) for cell in cells]
-    if len(names) > 1 and names[0].startswith("# ") and not names[0].lower().startswith("# of "):
-        # NumPy writes its header as a comment.
-        names[0] = names[0][2:]
     return distinct_headers([name or f"Unnamed: {position}" for position, name in enumerate(names)])
 
 
@@ -171,7 +170,8 @@ def _footer_rows(cells: Cells, empty: np.ndarray, lone: dict[int, PosterityError
             break
         others = [other for _, other in texts]
         set_apart = empty[max(at - 5, 0) : at].any() or cells.numbers[at] in lone or ": " in text or text[:1] in "*#"
-        is_total = TOTAL.fullmatch(text) and all(_VALUE.fullmatch(other) for other in others)
+        is_summary = TOTAL.fullmatch(text) or (empty[at - 1] and _AVERAGE.fullmatch(text))
+        is_total = is_summary and all(_VALUE.fullmatch(other) for other in others)
         if not (is_total or (set_apart and not others)) or pc.equal(trim(column), pa.scalar(text)).true_count > 1:
             break
         footer[at] = True

@@ -23,12 +23,14 @@ def read_workbook(file: Input, options: ReadOptions) -> Iterator[Cells]:
         with file.guarded(), file.raw() as raw:
             book = calamine.CalamineWorkbook.from_filelike(raw)
         sheet, notes = _choose_sheet(file.name, book, options.sheet)
-        grid = [] if sheet.start is None else sheet.to_python(skip_empty_area=False)
+        grid = [] if sheet.start is None else sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.PasswordError:
         raise PosterityError(f"{file.name} is protected by a password. Save a copy without one.") from None
     except calamine.CalamineError as error:
         raise file.damaged(error) from error
 
+    # An error such as #DIV/0! is a stray word, as it is once the sheet is saved as CSV.
+    grid = [[cell.value if isinstance(cell, calamine.CellError) else cell for cell in row] for row in grid]
     sample = [[spell(cell) or "" for cell in row] for row in grid[: SAMPLE_ROWS + (options.header or 0)]]
     position = options.header - 1 if options.header else find_header(sample)
     if position is None or position >= len(sample) or not any(sample[position]):
@@ -54,20 +56,26 @@ def _choose_sheet(name: str, book: Any, wanted: str | int | None) -> tuple[Any, 
         known = by_number | {sheet.strip().casefold(): sheet for sheet in names}
         if (found := known.get(str(wanted).strip().casefold())) is None:
             raise PosterityError(f"There is no sheet {wanted!r} in {name}. {choices(str(wanted), names)}")
-        return book.get_sheet_by_name(found), []
+        return book.get_sheet_by_name(found, load_merged_cells=False), []
     shown = [
-        book.get_sheet_by_name(sheet.name)
+        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]
     filled = [sheet for sheet in shown if sheet.height > 1]
+    filled = [sheet for sheet in filled if not _is_prose(sheet)] or filled
     if len(filled) > 1:
         sheets = listed(sheet.name for sheet in filled)
         raise PosterityError(
             f"{name} has data on the sheets {sheets}. Choose one with {option('sheet', filled[0].name)}."
         )
-    sheet = (filled or shown or [book.get_sheet_by_index(0)])[0]
+    sheet = (filled or shown or [book.get_sheet_by_index(0, load_merged_cells=False)])[0]
     return sheet, [f"Read the sheet {sheet.name!r}, the only one of {name} with data."] if len(names) > 1 else []
+
+
+def _is_prose(sheet: Any) -> bool:
+    """Whether a sheet is a few lines of text, such as a cover or a read-me."""
+    return sheet.width == 1 and sheet.height < 30 and all(isinstance(cell, str) for (cell,) in sheet.to_python())
 
 
 def read_json(file: Input, options: ReadOptions) -> Iterator[Cells]:

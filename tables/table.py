@@ -178,8 +178,8 @@ def named_columns(headers: Iterable[str]) -> list[str]:
 
 
 def loosely(name: str) -> str:
-    """A name without its letter case and stray spaces, and with an underscore as a space."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    """A name without its letter case, stray spaces or NumPy's leading "# ", and with an underscore as a space."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("# ").replace("_", " ").split())
 
 
 def resolve(name: str, headers: Collection[str], origin: str) -> str:

@@ -177,7 +177,8 @@ def test_broken_files(content, message):
         ("x   y\n 1.5  2\n10.5  3\n", {}, [1.5, 10.5]),
         ("x,2020,2021\na,1,2\nb,3,4\n", {}, ["a", "b"]),
         ("x,y\n\na,b\n\nc,d\n", {}, ["a", "c"]),
-        ("x,y\nmean,1\nmax,2\nmean,3\n", {}, ["mean", "max", "mean"]),
+        ("x,y\nTotal,1\nPart,2\nTotal,3\n", {}, ["Total", "Part", "Total"]),
+        ("x,y\nGood,1\nPoor,2\nAverage,3\n", {}, ["Good", "Poor", "Average"]),
     ],
 )
 def test_options_and_other_columns_settle_what_is_open(content, options, expected):
@@ -234,18 +235,18 @@ def test_rows_are_named_by_their_lines_and_skipped_ones_are_noted():
 def test_workbook(tmp_path):
     book = openpyxl.Workbook()
     book.active.title = "Cover"
+    book.active["B2"], book.active["B3"] = "A trial", "See the next sheet"
     sheet = book.create_sheet("Data")
     rows = [["Trial"], [], [None, "x", "day", "g", "w"], [None, 1.234, datetime.date(2024, 1, 2), "a", 1]]
-    for row in [*rows, [], [None, 0.1 + 0.7, datetime.datetime(2024, 1, 3, 12), "NA", "oops"]]:
+    for row in [*rows, [], [None, 0.1 + 0.7, datetime.datetime(2024, 1, 3, 12), "NA", "#DIV/0!"]]:
         sheet.append(row)
     book.save(path := tmp_path / "trial.xlsx")
     found = as_table(path)
     days = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-03 12:00")]
     assert values(found, ["x", "day", "g"]) == {"x": [1.234, 0.1 + 0.7], "day": days, "g": ["a", "NA"]}
-    with pytest.raises(PosterityError, match=r"'oops' in row 2 \(sheet row 6 of trial.xlsx"):
+    with pytest.raises(PosterityError, match=r"'#DIV/0!' in row 2 \(sheet row 6 of trial.xlsx"):
         found.select(["w"])
-    book["Cover"].append(["k"])
-    book["Cover"].append([5])
+    book["Cover"]["B2"], book["Cover"]["B3"] = "k", 5
     book.save(path)
     with pytest.raises(PosterityError, match=r"'Cover', 'Data'.*--sheet"):
         as_table(path)
