@@ -21,12 +21,15 @@ _HOMES = {
     "Fit": "inference.fit",
     "Predictive": "inference.predictive",
     "compare": "inference.comparison.compare",
+    "sweep": "inference.comparison.compare",
+    "Folds": "inference.comparison.folds",
     "Comparison": "inference.comparison.result",
     "adopt": "inference.own.adopt",
     "prior_predictive": "inference.prior_predictive",
     "decide": "inference.decisions",
     "load": "inference.storage",
     "report": "reports.page",
+    "figures": "reports.figures",
 }
 _MODULES = ("info", "probability")
 

@@ -116,9 +116,16 @@ class Posterior(ABC):
     route: str  # The same, as a sentence for a report.
     target: Target
     setup: Any  # What the model's `bind` returned.
-    parameter_count: int  # Free parameters, noise included: the k of AIC, and what "simpler" means.
+    parameter_count: int  # Free parameters, noise included: the k of AIC.
     predictors: tuple[Input, ...] = ()  # The data's columns that predictions depend on, with their ranges or levels.
+    waic_method: str = "from the draws"
     notes: tuple[str, ...] = ()  # What the user should know, in sentences.
+    comparison_notes: tuple[str, ...] = ()  # What the reader of a comparison that includes this fit should know.
+
+    @property
+    def complexity(self) -> tuple[float, ...]:
+        """Orders models from simple to complex."""
+        return self.parameter_count, 0.0
 
     @abstractmethod
     def estimates(self) -> pd.Series: ...

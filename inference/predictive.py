@@ -71,11 +71,16 @@ class NumericPredictive(Predictive):
 
     @property
     def mean(self) -> np.ndarray:
-        return self._existing("mean", self._moments[0])
+        return self._existing("mean", self.moments[0])
 
     @property
     def sd(self) -> np.ndarray:
-        return np.sqrt(self._existing("sd", self._moments[1]))
+        return np.sqrt(self._existing("sd", self.moments[1]))
+
+    @property
+    def transformed_mean(self) -> np.ndarray:
+        """The mean on the scale that the model describes, such as that of log y."""
+        return self._collect(lambda _, block: block.moments()[0])
 
     @cached_property
     def median(self) -> np.ndarray:
@@ -115,6 +120,10 @@ class NumericPredictive(Predictive):
         with np.errstate(invalid="ignore"):
             return np.where(np.isfinite(t) | np.isnan(y), values + self.response.log_jacobian(y), -np.inf)
 
+    def expectation(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """E f(y) for each row, by quadrature, for a smooth f that acts on each element of an array."""
+        return self._collect(lambda _, block: block.expectation(lambda t: function(self.response.inverse(t))))
+
     def sample(self, n: int = 1000, seed: int | None = None) -> np.ndarray:
         """n x rows. Without a seed of its own it takes the fit's."""
         if not isinstance(n, Integral) or n < 1:
@@ -128,7 +137,7 @@ class NumericPredictive(Predictive):
     def to_frame(self, prob: float = 0.9) -> pd.DataFrame:
         """`mean` and `sd` where they exist, `median`, the interval's `lower` and `upper`, and `extrapolated`."""
         tail = (1 - check_probability("prob", prob)) / 2
-        moments = {"mean": self._moments[0], "sd": np.sqrt(self._moments[1])}
+        moments = {"mean": self.moments[0], "sd": np.sqrt(self.moments[1])}
         columns = {name: values for name, values in moments.items() if not np.isinf(values).any()}
         columns |= dict(zip(("median", "lower", "upper"), self.quantile([0.5, tail, 1 - tail]), strict=True))
         return pd.DataFrame({**columns, "extrapolated": self.extrapolated}, index=self.index)
@@ -157,7 +166,8 @@ class NumericPredictive(Predictive):
         return np.concatenate([compute(rows, self.block(rows)) for rows in self._slices()], axis=-1)
 
     @cached_property
-    def _moments(self) -> np.ndarray:
+    def moments(self) -> np.ndarray:
+        """The means and the variances, infinite where they do not exist."""
         with np.errstate(over="ignore", invalid="ignore"):
             return self._collect(lambda _, block: np.array(_moments_of_y(block, self.response)))
 

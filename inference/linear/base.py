@@ -27,6 +27,12 @@ class LinearPosterior(Posterior, ABC):
         if setup.redundancy:
             self.notes = (f"The data do not fix every coefficient, as {setup.redundancy}. The prior decides the rest.",)
 
+    @property
+    def complexity(self) -> tuple[float, ...]:
+        """With as many weights, the model that is held by the larger fixed alpha is the simpler."""
+        alpha = self.setup.weights.alpha
+        return self.parameter_count, -alpha.prior if alpha and not isinstance(alpha.prior, Prior) else 0.0
+
     def observed(self, table: Table) -> np.ndarray:
         return self.setup.observed(table)
 

@@ -23,7 +23,7 @@ from .mixture import WeightMixture, tail_index
 
 
 class ExactPosterior(LinearPosterior):
-    method = "exact"
+    method = waic_method = "exact"
 
     def __init__(self, setup: LinearSetup) -> None:
         super().__init__(setup)

@@ -1,0 +1,1 @@
+"""The subcommands: arguments in, library calls, text out."""
