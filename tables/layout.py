@@ -33,7 +33,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
         return None
     body = present[len(present) // 2 :][:20]
     used = set().union(*(filled[at] for at in body))
-    values = {at: {k for k in filled[at] if _VALUE.fullmatch(rows[at][k].strip())} for at in body}
+    values = {at: {k for k in filled[at] if _is_value(rows[at], k)} for at in body}
     numeric = {k for k in used if 2 * sum(k in values[at] for at in body) >= len(body)}
 
     def names_numbers(at: int) -> bool:
@@ -48,25 +48,24 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
         better = len(filled[below] & used - {0}) > len(filled[at] & used - {0})
         return (set_apart or better) and names_numbers(below)
 
-    for at, below in pairwise(present):
-        # A run of details, such as "Exported:,2024-05-01", ends at an empty row above the names.
-        ahead = next((later for later in present if later > at and not filled[later - 1]), None)
-        detail = ahead is not None and ahead - at < 15 and ahead < present[-1] and names_numbers(ahead)
-        if (
-            detail
-            and ahead is not None
-            and [cell.strip() for cell in rows[ahead]] == [cell.strip() for cell in rows[at]]
-        ):
-            return at
-        if not is_title(at, below) and not (detail and len(present) > 3 and not _is_table(rows, at, ahead, numeric)):
-            return at
-    return present[0]
+    def is_detail(at: int) -> bool:
+        """Whether a row, such as "Exported:,2024-05-01", is in a short run that an empty row parts from the names."""
+        ahead = next((later for later in present[:-1] if at < later < at + 15 and not filled[later - 1]), None)
+        if ahead is None or rows[ahead] == rows[at]:
+            return False
+        if names_numbers(ahead):
+            between = [rows[row] for row in present if at < row < ahead]
+            return len(between) < 2 or not all(_is_value(row, k) for row in between for k in numeric)
+        if filled[at] != {0, 1} or (numeric and len(filled[ahead]) <= 2):
+            return False
+        in_prose = rows[at][1].startswith(" ") and not any(cell.startswith(" ") for cell in rows[ahead])
+        return rows[at][0].endswith(":") or in_prose
+
+    return next((at for at, below in pairwise(present) if not (is_title(at, below) or is_detail(at))), present[0])
 
 
-def _is_table(rows: Sequence[Sequence[str]], start: int, stop: int | None, numeric: set[int]) -> bool:
-    """Whether the rows under `start` are data already, so that names further down begin a second table."""
-    below = [row for row in rows[start + 1 : stop] if any(row)]
-    return len(below) > 1 and all(k < len(row) and _VALUE.fullmatch(row[k].strip()) for row in below for k in numeric)
+def _is_value(row: Sequence[str], position: int) -> bool:
+    return position < len(row) and bool(_VALUE.fullmatch(row[position].strip()))
 
 
 def header_names(cells: Sequence[str]) -> list[str]:

@@ -174,6 +174,8 @@ def test_broken_files(content, message):
         ("x\n1,5\n2,25\n", {}, [1.5, 2.25]),
         ("Title\n\nx\n1\n2\n", {}, [1, 2]),
         ("x,y\n", {}, []),
+        ("Survey, 2024\n\nx,y\na,b\nc,d\n", {}, ["a", "c"]),
+        ("Exported:,today\nBy:,me\n\nx,1999,2000\na,1,2\nb,3,4\n", {}, ["a", "b"]),
         ("x   y\n 1.5  2\n10.5  3\n", {}, [1.5, 10.5]),
         ("x,2020,2021\na,1,2\nb,3,4\n", {}, ["a", "b"]),
         ("x,y\n\na,b\n\nc,d\n", {}, ["a", "c"]),
