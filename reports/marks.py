@@ -1,0 +1,48 @@
+"""The colours and marks that all charts share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .blocks import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK, MUTED, FAINT = "#1c2430", "#5b6573", "#e3e7ec"
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
+SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, INK)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+DASHES = ("-", "--", "-.", ":")
+
+MOST_DOTS = 3000
+_VECTOR_DOTS = 500
+
+
+def dots(ax: "Axes", x: Any, y: Any, **style: Any) -> None:
+    """A scatter that stays small on the page: many points are thinned evenly and stored as an image."""
+    x, y = np.asarray(x), np.asarray(y)
+    picks = np.linspace(0, len(x) - 1, min(len(x), MOST_DOTS)).round().astype(int)
+    size, alpha = (4.6, 0.85) if len(x) <= 60 else (3.2, 0.5) if len(x) <= 1000 else (2.2, 0.35)
+    look = {"color": INK, "marker": "o", "markersize": size, "alpha": alpha, "markeredgewidth": 0, "zorder": 2}
+    ax.plot(x[picks], y[picks], linestyle="none", rasterized=len(x) > _VECTOR_DOTS, **(look | style))
+
+
+def band(ax: "Axes", x: Any, lower: Any, upper: Any, **style: Any) -> None:
+    ax.fill_between(x, lower, upper, **({"color": BLUE, "alpha": 0.16, "linewidth": 0} | style))
+
+
+def name_rows(ax: "Axes", names: Sequence[object]) -> None:
+    """Name the positions 0, 1, ... from the top of the chart down."""
+    ax.set_yticks(range(len(names)), [printable(name, 24) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.grid(False, axis="y")
+    ax.grid(True, axis="x")
+    ax.tick_params(axis="y", length=0)
+
+
+def rows_height(count: int) -> float:
+    """The height of a chart with some named rows."""
+    return max(1.9, 1.05 + 0.25 * count)

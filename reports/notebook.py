@@ -1,0 +1,28 @@
+"""Results as HTML fragments, in the notebook's own colours."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .blocks import Note
+from .markup import render
+from .subject import PROB
+from .tabulate import callout, comparison_blocks, fit_blocks
+
+if TYPE_CHECKING:
+    from ..inference.comparison.result import Comparison
+    from ..inference.fit import Fit
+
+_MOST_ROWS = 60
+
+
+def fit_html(fit: "Fit") -> str:
+    return render("notebook.html", blocks=fit_blocks(fit, PROB, _MOST_ROWS))
+
+
+def comparison_html(comparison: "Comparison") -> str:
+    key = Note("The recommended model is in bold.")
+    return render("notebook.html", blocks=[*comparison_blocks(comparison, _MOST_ROWS), key])
+
+
+def checks_html(checks: Iterable[Any]) -> str:
+    return render("notebook.html", blocks=[callout(finding) for finding in checks])

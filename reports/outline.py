@@ -1,0 +1,35 @@
+"""The sections of a report, in order."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ..tables.errors import NotAvailable
+from .blocks import Aside, Block, Chart, Note, Section
+from .sections import comparison, data, effects, estimates, verdict
+from .subject import Subject
+
+# One line for each maker, which yields nothing where it does not apply. The title heads the reason if it cannot run.
+MAKERS: tuple[tuple[str, Callable[[Subject], Iterable[Section]]], ...] = (
+    ("Verdict", verdict.sections),
+    ("Data", data.sections),
+    ("Comparison", comparison.sections),
+    ("Estimates", estimates.sections),
+    ("Effects", effects.sections),
+)
+
+
+def outline(subject: Subject) -> list[Section]:
+    sections: list[Section] = []
+    for title, maker in MAKERS:
+        try:
+            sections.extend(maker(subject))
+        except NotAvailable as reason:
+            sections.append(Section(title, [Note(f"Not available. {reason}")]))
+    return sections
+
+
+def charts(blocks: Iterable[Block]) -> Iterator[Chart]:
+    for block in blocks:
+        if isinstance(block, Aside):
+            yield from charts(block.blocks)
+        elif isinstance(block, Chart):
+            yield block

@@ -1,0 +1,1 @@
+"""The makers of the report's sections. `outline` puts them in order."""
