@@ -1,0 +1,1 @@
+"""Engines that know nothing of any one model: NUTS, the fast chain, Laplace, evidence and PSIS."""

@@ -1,0 +1,115 @@
+"""The fast chain: independence Metropolis, with Student-t proposals around the mode.
+
+No proposal depends on the chain's state, so all their densities come from one batched call. The chain is valid MCMC
+for any posterior, but mixes only where the proposal covers it, so it is handed back only when its diagnostics pass.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..posterior import Evidence
+from .convergence import CHAINS, Convergence
+from .evidence import importance
+from .laplace import Ellipsoid, LogDensity, Mode
+from .progress import progress
+from .psis import smoothed_weights
+
+LEAST_RUN = 2000  # Shorter chains cannot show that they have mixed, so fewer draws are thinned from this many.
+_MOST_K = 0.5
+_PILOT, _WARM_UP = 256, 25
+_LEAST_EFFICIENCY, _GOOD_EFFICIENCY = 0.3, 0.75
+
+
+class Untrusted(Exception):
+    """The fast chain does not suit this posterior. The message is a clause that says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Points of `CHAINS` equal chains, one after another, with at least as many draws as were asked for."""
+
+    points: np.ndarray
+    sample_stats: dict[str, np.ndarray]
+    pareto_k: float
+    convergence: Convergence
+    evidence: Evidence
+
+
+def run_chain(log_density: LogDensity, mode: Mode, count: int, rng: np.random.Generator) -> Chain:
+    """Sample, or raise `Untrusted`."""
+    if not mode.converged:
+        raise Untrusted("the posterior has no smooth peak")
+    # Tails heavier than the Gaussian's, but by less in many dimensions, where a small nu would waste most proposals.
+    nu = max(10.0, 4.0 * len(mode.centre))
+    length = -(-max(count, LEAST_RUN) // CHAINS)
+    proposal: Ellipsoid = mode
+    points, heights, ratios = _propose(log_density, proposal, nu, _PILOT, rng)
+    if (efficiency := _efficiency(ratios)) < _LEAST_EFFICIENCY / 2:
+        raise Untrusted("the posterior is far from Gaussian")
+    if efficiency < _GOOD_EFFICIENCY:
+        points, heights, ratios = _propose(log_density, proposal, nu, LEAST_RUN, rng)
+        proposal = _matched(proposal, points, ratios)
+    stride, fault = 1 if efficiency >= _GOOD_EFFICIENCY else 2, ""
+    for _ in range(2):
+        points, heights, ratios = _propose(log_density, proposal, nu, CHAINS * (_WARM_UP + stride * length), rng)
+        if _efficiency(ratios) < _LEAST_EFFICIENCY:
+            raise Untrusted("the posterior is far from Gaussian")
+        pareto_k = float(smoothed_weights(ratios[None])[1][0])
+        states = _walk(ratios.reshape(CHAINS, -1), rng)
+        kept = states[:, _WARM_UP::stride].ravel()
+        convergence = Convergence.of({"a parameter": points[kept], "the log density": heights[kept]}, CHAINS)
+        fault = f"the Pareto k of its importance ratios is {pareto_k:.2f}" if pareto_k > _MOST_K else ""
+        if not (fault := fault or " and ".join(convergence.faults)):
+            accepted = (states == np.arange(states.size).reshape(states.shape))[:, _WARM_UP::stride].ravel()
+            stats = {"lp": heights[kept], "accepted": accepted}
+            return Chain(points[kept], stats, pareto_k, convergence, importance(ratios))
+        proposal, stride, nu = _matched(proposal, points, ratios), stride + 1, max(nu / 2, 7.0)
+    raise Untrusted(fault)
+
+
+def _propose(
+    log_density: LogDensity, proposal: Ellipsoid, nu: float, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points, the posterior's log density at each, and the log importance ratios."""
+    points, proposed = proposal.draw(count, rng, nu)
+    heights = np.empty(count)
+    with np.errstate(all="ignore"), progress("Sampling", count) as report:
+        for start in range(0, count, 512):
+            heights[start : start + 512] = log_density(points[start : start + 512])
+            report(start + 512)
+    heights[~np.isfinite(heights)] = -np.inf
+    return points, heights, heights - proposed
+
+
+def _efficiency(log_ratios: np.ndarray) -> float:
+    """Importance sampling's effective share of the draws."""
+    if not np.isfinite(log_ratios.max()):
+        return 0.0
+    ratios = np.exp(log_ratios - log_ratios.max())
+    return float(ratios.mean() ** 2 / np.mean(ratios**2))
+
+
+def _matched(proposal: Ellipsoid, points: np.ndarray, log_ratios: np.ndarray) -> Ellipsoid:
+    """Move to the weighted mean, and towards the weighted covariance as far as it stands out from its own noise."""
+    weights, size = smoothed_weights(log_ratios[None])[0][0], points.shape[1]
+    centre = weights @ points
+    standard = np.linalg.solve(proposal.root, (points - centre).T)
+    change = (standard * weights) @ standard.T - np.eye(size)
+    noise = math.sqrt(weights @ weights)
+    change *= np.maximum(1 - 6 * noise**2 * (1 + np.eye(size)) / np.maximum(change**2, 1e-300), 0.0)
+    values, vectors = np.linalg.eigh(np.eye(size) + change)
+    return Ellipsoid(centre, proposal.root @ vectors * np.sqrt(np.maximum(values, 0.5)))
+
+
+def _walk(log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For chains x steps of proposals, the flat position of the one that each chain holds after each step."""
+    ratios = log_ratios.ravel().tolist()
+    bars = (log_ratios + rng.standard_exponential(log_ratios.shape)).ravel().tolist()
+    states, held = [], 0
+    for position, bar in enumerate(bars):
+        if bar >= ratios[held] or not position % log_ratios.shape[1]:
+            held = position
+        states.append(held)
+    return np.reshape(states, log_ratios.shape)

@@ -1,0 +1,33 @@
+"""A progress bar on standard error, which appears only on a terminal and only once the work has proved long."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from threading import Lock
+
+_PATIENCE = 1.5  # Seconds.
+_SCREEN = Lock()  # Work inside other work, such as a refit, leaves the screen to whichever took it first.
+
+
+@contextmanager
+def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the amount done so far."""
+    start = time.monotonic()
+    bars: list[Callable[[float], None]] = []
+    with ExitStack() as stack:
+
+        def report(done: float) -> None:
+            is_due = not bars and time.monotonic() - start > _PATIENCE and sys.stderr and sys.stderr.isatty()
+            if is_due and _SCREEN.acquire(blocking=False):
+                stack.callback(_SCREEN.release)
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+                task = bar.add_task(label, total=total)
+                bars.append(lambda amount: bar.update(task, completed=amount))
+            for show in bars:
+                show(done)
+
+        yield report
