@@ -18,12 +18,11 @@ def number(value: float, error: float | None = None) -> str:
         return "inf" if value > 0 else "-inf"
     if error is not None and 0 < error < math.inf:
         place = max(_exponent(error, 2) - 1, _exponent(value, _MOST_DIGITS) - _MOST_DIGITS + 1 if value else -323)
-        # Zeros that stand in for whole digits would look exact, so whole numbers are left whole.
-        return _written(value, min(place, 0) if place < 4 else place)
+        return _written(value, place)
     if not value:
         return "0"
     place = _exponent(value, _PLAIN_DIGITS) - _PLAIN_DIGITS + 1
-    digits, mark, power = _written(value, min(place, 0) if place < 6 else place).partition("e")
+    digits, mark, power = _written(value, min(place, 0) if place < 5 else place).partition("e")
     return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + power
 
 
@@ -67,6 +66,8 @@ def _written(value: float, place: int, as_power: bool = False) -> str:
     """Rounded to a multiple of 10 ** place."""
     if not as_power and place <= 0 and (place >= -6 or abs(value) >= 1e-3):
         return f"{value:z.{-place}f}"
+    if not as_power and 0 < place < 5 and abs(value) < 1e15:
+        return f"{round(float(value), -place):z.0f}"
     if not (rounded := round(float(value), -place)):
         return "0"
     digits, _, power = f"{rounded:.{max(_exponent(rounded, _MOST_DIGITS) - place, 0)}e}".partition("e")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 60
 _MOST_DRAWN = 15
+_FAR = 5
 _FIRST_TABLE = ("elpd_loo", "elpd_kfold", "elpd_test", "elpd_diff", "weight", "p_loo", "parameters")
 
 
@@ -53,12 +54,19 @@ def ranking_chart(comparison: "Comparison") -> Chart:
     return Chart("ranking", "How the models rank", alt, draw, caption, max(3.1, marks.rows_height(len(names))))
 
 
+def _race(comparison: "Comparison") -> float:
+    """How far behind the best the bars of the contenders reach: the tied models, and at least the first two."""
+    contenders = comparison.table.loc[[*comparison.tied, *comparison.table.index[:2]]]
+    reaches = (2 * contenders["dse"] - contenders["elpd_diff"]).to_numpy()
+    return float(reaches[np.isfinite(reaches)].max(initial=1.0))
+
+
 def _draw_ranking(comparison: "Comparison", names: list[str], basis: str, ax: "Axes") -> None:
     gaps, errors = (comparison.table.loc[names, column].to_numpy() for column in ("elpd_diff", "dse"))
     standings = np.array([(name not in comparison.tied) + (name != comparison.recommended) for name in names])
     # A model far behind would squeeze the close race into a point, so it is shown at the edge with its score.
-    near = max((2 * errors - gaps)[standings < 2].max(), (2 * errors - gaps)[: min(len(names), 2)].max(), 1.0)
-    is_far = -gaps > 5 * near
+    near = _race(comparison)
+    is_far = -gaps > _FAR * near
     left = min((gaps - 2 * errors)[~is_far].min() * 1.1, -near * (2.2 if is_far.any() else 1.1))
     rows, right = np.arange(len(names)), max((gaps + 2 * errors)[~is_far].max(), 0) - 0.05 * left
     looks = [("Recommended", marks.BLUE, "D", marks.BLUE), ("Tied", marks.BLUE, "o", "white")]
@@ -82,6 +90,7 @@ def _sweep_charts(comparison: "Comparison") -> list[Block]:
         return []
     setting, x = str(sweep.index.name), sweep.index.to_numpy()
     recommended = x[list(sweep["model"]).index(comparison.recommended)]
+    is_far = ~(-sweep["elpd_diff"].to_numpy() <= _FAR * _race(comparison))
 
     def draw(columns: list[str], quantity: str, ax: "Axes") -> None:
         for position, column in enumerate(columns):
@@ -89,9 +98,10 @@ def _sweep_charts(comparison: "Comparison") -> list[Block]:
             ax.plot(x, sweep[column], linewidth=1.4, label=comparison.criteria[column].title, **look)
         ax.axvline(recommended, color=marks.MUTED, linewidth=0.9, linestyle=":", zorder=1)
         ax.set(xlabel=setting, ylabel=quantity)
-        values = sweep[columns].to_numpy()
-        if np.nanmin(values) > 0 and np.nanmax(values) > 30 * np.nanmin(values) and quantity == "RMSE":
-            ax.set_yscale("log")
+        if is_far.any() and np.isfinite(values := sweep.loc[~is_far, columns].to_numpy()).any():
+            low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
+            margin = 0.15 * (high - low) or 0.01
+            ax.set_ylim(max(low - margin, -0.1 * margin) if low >= 0 else low - margin, high + margin)
         if x.dtype.kind == "f":
             ax.set_xscale("log")
         elif len(x) <= 12:
@@ -112,7 +122,10 @@ def _sweep_charts(comparison: "Comparison") -> list[Block]:
         *chart("sweep: error", f"Training and held-out error by {setting}", quantity, errors, "idxmin"),
         *chart("sweep: score", f"Predictive score and evidence by {setting}", "Log score", scores, "idxmax"),
     ]
-    return [*charts, Note(f"The dotted line marks the recommended {setting}.")] if charts else []
+    note = f"The dotted line marks the recommended {setting}." + " Models far behind may be off the scale." * bool(
+        is_far.any()
+    )
+    return [*charts, Note(note)] if charts else []
 
 
 def _glossary(comparison: "Comparison") -> Grid:

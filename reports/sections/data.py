@@ -46,5 +46,5 @@ def value_text(predictor: Input, value: float) -> str:
     """A value of a numeric predictor, to a thousandth of its range or better."""
     if predictor.is_date:
         return str(as_values(predictor, value).astype("datetime64[s]")).removesuffix("T00:00:00").replace("T", " ")
-    text = number(value, (predictor.high - predictor.low) / 100)
+    text = number(value, min((predictor.high - predictor.low) / 100, 10))
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
