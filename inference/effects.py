@@ -66,10 +66,40 @@ class Effect:
     held: dict[Input, Any]
     points: Points | None
 
+    @property
+    def size(self) -> float:
+        """How far the predictor moves the prediction, within the data's range."""
+        inside = slice(None) if self.levels else (self.x >= self.predictor.low) & (self.x <= self.predictor.high)
+        return max(float(np.ptp(curve.centre[inside])) for curve in self.curves)
+
 
 def as_values(predictor: Input, x: Any) -> np.ndarray:
-    """Numbers as the predictor's column would hold them. Dates count days from 1970."""
-    return (np.asarray(x) * 86_400e3).round().astype("datetime64[ms]") if predictor.is_date else np.asarray(x)
+    """Numbers as the predictor's column would hold them."""
+    return as_dates(x) if predictor.is_date else np.asarray(x)
+
+
+def as_dates(days: Any) -> np.ndarray:
+    """From days since 1970."""
+    return (np.asarray(days) * 86_400e3).round().astype("datetime64[ms]")
+
+
+def left_out_predictions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """For a numeric response: what the other rows predict for each sampled row, and what was observed."""
+    if (centres := fit.sampled_left_out.mean) is None:
+        raise NotAvailable("This fit has no point prediction for a row that is left out.")
+    design = getattr(fit.posterior.setup, "design", None)
+    return design.response.inverse(centres) if design else centres, fit.posterior.observed_array(fit.sampled_rows)
+
+
+def held_out_error(fit: Fit) -> tuple[float, float]:
+    """The RMSE or the error rate on left-out rows, and that of the best constant."""
+    if fit.posterior.target.kind == "numeric":
+        predicted, observed = left_out_predictions(fit)
+        return float(np.sqrt(np.mean((observed - predicted) ** 2))), float(observed.std(ddof=len(observed) > 1))
+    if fit.posterior.target.kind not in ("class", "labels") or (log_proba := fit.sampled_left_out.log_proba) is None:
+        raise NotAvailable("This model predicts no single response.")
+    observed = fit.posterior.observed_array(fit.sampled_rows)
+    return float(np.mean(log_proba.argmax(axis=1) != observed)), 1 - np.bincount(observed).max() / len(observed)
 
 
 def effects(fit: Fit, prob: float = 0.9, most: int = 12) -> list[Effect]:

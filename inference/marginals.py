@@ -10,13 +10,35 @@ from .fit import Fit
 from .posterior import Draws
 
 _POINTS = 160
-_POOLED = 200_000
+_CELLS = 90
+_POOLED_VALUES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Density:
     x: np.ndarray
     height: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class FittedColumn:
+    """A column's histogram, as a density, and its fitted marginal."""
+
+    name: str
+    edges: np.ndarray
+    heights: np.ndarray
+    fitted: Density
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPair:
+    """The probability of each cell, y by x, with the two `levels` whose contours hold 90% and 50% of it."""
+
+    x: np.ndarray
+    y: np.ndarray
+    height: np.ndarray
+    levels: np.ndarray
+    points: np.ndarray
 
 
 def smoothed(values: np.ndarray, low: float, high: float, narrowing: float = 1.0) -> Density:
@@ -59,9 +81,30 @@ def _named(draws: Draws) -> Iterator[tuple[str, np.ndarray]]:
             yield f"{variable}[{', '.join(map(str, key))}]" if key else variable, column
 
 
-def pooled_replicates(fit: Fit) -> np.ndarray:
-    """Many rows x columns from the posterior predictive distribution of a model without predictors."""
-    draws = fit.draws.thinned(400)
-    table = fit.sampled_rows.take(np.arange(max(_POOLED // len(fit.posterior.target.names), 40_000) // len(draws)) * 0)
-    values = fit.posterior.replicate(table, draws, fit.request.rng("fitted density"))
-    return values.reshape(len(draws) * len(table), -1)
+def fitted_density(fit: Fit, most: int) -> tuple[list[FittedColumn], FittedPair | None]:
+    """The first columns of a density model, and the first two together.
+
+    The fitted density is that of many rows drawn from the posterior predictive, which any such model can give.
+    """
+    posterior, rows, rng = fit.posterior, fit.sampled_rows, fit.request.rng("fitted density")
+    names, draws = posterior.target.names, fit.draws.thinned(400)
+    observed = posterior.observed_array(rows).reshape(len(rows), -1).astype(float)
+    count = int(np.clip(_POOLED_VALUES // len(names), 20_000, 300_000)) // len(draws)
+    pooled = posterior.replicate(rows.take(np.zeros(count, int)), draws, rng).reshape(count * len(draws), -1)
+    columns = []
+    for name, values, simulated in zip(names[:most], observed.T, pooled.T, strict=False):
+        values = values[np.isfinite(values)]
+        ends = [values.min(), values.max(), *np.nanquantile(simulated, [0.01, 0.99])]
+        low, high = min(ends) - 0.08 * np.ptp(ends), max(ends) + 0.08 * np.ptp(ends)
+        heights, edges = np.histogram(values, int(np.clip(1.5 * len(values) ** 0.5, 5, 50)), density=True)
+        columns.append(FittedColumn(name, edges, heights, smoothed(simulated, low, high, 0.6)))
+    if len(columns) < 2:
+        return columns, None
+    edges = [np.linspace(*column.fitted.x[[0, -1]], _CELLS + 1) for column in columns[:2]]
+    blur = np.exp(-0.5 * np.subtract.outer(np.arange(_CELLS), np.arange(_CELLS)) ** 2)
+    blur /= blur[_CELLS // 2].sum()
+    shares = blur @ np.histogram2d(pooled[:, 1], pooled[:, 0], edges[::-1])[0] @ blur / len(pooled)
+    ranked = np.sort(shares, axis=None)[::-1]
+    levels = ranked[np.searchsorted(ranked.cumsum(), [0.9, 0.5]).clip(max=len(ranked) - 1)]
+    x, y = ((each[1:] + each[:-1]) / 2 for each in edges)
+    return columns, FittedPair(x, y, shares, levels, observed[:, :2])

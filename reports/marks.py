@@ -30,6 +30,11 @@ def dots(ax: "Axes", x: Any, y: Any, **style: Any) -> None:
     ax.plot(x[picks], y[picks], linestyle="none", rasterized=len(x) > _VECTOR_DOTS, **(look | style))
 
 
+def jitter(count: int) -> np.ndarray:
+    """Offsets within a quarter of a row. Multiples of the golden ratio spread evenly, and the same way every time."""
+    return (np.arange(count) * 0.618034 % 1 - 0.5) / 2
+
+
 def band(ax: "Axes", x: Any, lower: Any, upper: Any, **style: Any) -> None:
     ax.fill_between(x, lower, upper, **({"color": BLUE, "alpha": 0.16, "linewidth": 0} | style))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..tables.errors import NotAvailable
 from .blocks import Aside, Block, Chart, Note, Section
-from .sections import comparison, data, effects, estimates, model, reproduce, verdict
+from .sections import checks, comparison, data, densities, effects, estimates, model, reproduce, verdict
 from .subject import Subject
 
 # One line for each maker, which yields nothing where it does not apply. The title heads the reason if it cannot run.
@@ -15,6 +15,8 @@ MAKERS: tuple[tuple[str, Callable[[Subject], Iterable[Section]]], ...] = (
     ("Model", model.sections),
     ("Estimates", estimates.sections),
     ("Effects", effects.sections),
+    ("Fitted density", densities.sections),
+    ("Checks", checks.sections),
     ("Reproduce", reproduce.sections),
 )
 

@@ -1,7 +1,7 @@
 """What a report is about."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..inference.effects import Effect, effects
@@ -10,6 +10,7 @@ from ..tables.errors import NotAvailable, PosterityError
 from ..tables.rows import Account
 
 if TYPE_CHECKING:
+    from ..inference.checks.findings import Checks
     from ..inference.comparison.result import Comparison
     from ..tables.source import Source
 
@@ -26,6 +27,7 @@ class Subject:
     command: str | None = None
     loss: Any = None
     reject_below: float | None = None
+    _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, result: Any, **options: Any) -> "Subject":
@@ -53,25 +55,26 @@ class Subject:
             return ""
         return f"Based on a sample of {SAMPLE_ROWS:,} of the {self.fit.rows_used:,} rows."
 
-    @cached_property
+    @property
     def effects(self) -> list[Effect]:
-        return effects(self.fit, PROB)
+        return self.remembered(effects, PROB)
 
     @property
-    def checks(self) -> Any:
-        """The findings of `fit.check()`, run once."""
-        if isinstance(self._checked, NotAvailable):
-            raise self._checked
-        return self._checked
+    def checks(self) -> "Checks":
+        return self.remembered(Fit.check)
 
-    @cached_property
-    def _checked(self) -> Any:
-        try:
-            return self.fit.check()
-        except ImportError:
-            return NotAvailable("The checks are not installed.")
-        except NotAvailable as reason:
-            return reason
+    def remembered[T](self, statistic: Callable[..., T], *arguments: Hashable) -> T:
+        """`statistic(fit, *arguments)`, or its refusal, computed once however many sections ask."""
+        if (key := (statistic, *arguments)) not in self._results:
+            try:
+                self._results[key] = statistic(self.fit, *arguments)
+            except ImportError:  # TEMP
+                self._results[key] = NotAvailable("Not installed.")
+            except NotAvailable as reason:
+                self._results[key] = reason
+        if isinstance(self._results[key], NotAvailable):
+            raise self._results[key]
+        return self._results[key]
 
 
 def model_name(fit: Fit) -> str:

@@ -161,8 +161,7 @@ def _draw_levels(effect: Effect, is_class: bool, ax: "Axes") -> None:
         y = effect.x + shift
         if effect.points is not None:
             own = effect.points.curve == position
-            # Multiples of the golden ratio spread the dots evenly and the same way every time.
-            jitter = (np.arange(own.sum()) * 0.618034 % 1 - 0.5) * 0.5 / count * (not is_class)
+            jitter = marks.jitter(own.sum()) / count * (not is_class)
             look = {"alpha": 0.28} | _look(effect, position, is_class)
             marks.dots(ax, effect.points.y[own], effect.points.x[own] + shift + jitter, **look)
         for ends, width, what in ((curve.interval, 5, "the centre"), (curve.new_row, 1.4, "a new row")):

@@ -1,38 +1,63 @@
 """The first screen: which model, how far to trust it, and where."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from ...inference.effects import held_out_error, left_out_predictions
 from ...tables.errors import NotAvailable, counted
-from ..blocks import Block, Callout, Chart, Section
+from .. import marks
+from ..blocks import Block, Callout, Chart, Section, printable
+from ..digits import number, percent
 from ..subject import Subject
 from ..tabulate import callout, joined
-from . import effects
+from . import densities, effects
 from .comparison import ranking_chart
 from .data import span
 
-_MOST_RANGES = 3
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def sections(subject: Subject) -> Iterator[Section]:
-    if subject.comparison:
-        lead = subject.comparison.verdict
-    else:
-        lead = f"{subject.name} was fitted to {counted(subject.fit.rows_used, 'row')}. {subject.fit.posterior.route}"
+    lead = subject.comparison.verdict if subject.comparison else _summary(subject)
     yield Section("Verdict", [lead, *_trust(subject), *_range(subject), *_charts(subject)])
+
+
+def _summary(subject: Subject) -> str:
+    fit, target = subject.fit, subject.fit.posterior.target
+    kind = type(fit.model).__name__ if hasattr(fit.model, "formula") else "PyMC"
+    how = {"exact": "exactly", "ml": "by maximum likelihood", "map": "at its posterior mode"}.get(fit.method, "")
+    text = " ".join(filter(None, [f"This {kind} model was fitted", how, f"to {counted(fit.rows_used, 'row')}."]))
+    with suppress(NotAvailable):
+        error, baseline = held_out_error(fit)
+        name = printable(target.names[0], 80)
+        if target.classes:
+            text += f" It gets {name} wrong for {percent(error)} of the rows when each is left out, against "
+            text += f"{percent(baseline)} for always choosing the commonest class."
+        else:
+            text += f" It predicts a left-out row's {name} to within {number(error, error / 10)} (root mean square "
+            text += f"error), against {number(baseline, baseline / 10)} for the mean alone."
+    return text
 
 
 def _trust(subject: Subject) -> list[Block]:
     try:
-        findings = list(subject.checks)
+        checks = subject.checks
     except NotAvailable as reason:
         return [Callout("skipped", "Not checked", str(reason))]
-    if warnings := [callout(finding) for finding in findings if finding.verdict == "warning"]:
-        return list(warnings)
-    passed = sum(finding.verdict == "pass" for finding in findings)
-    if not passed:
+    blocks: list[Block] = []
+    for warning in checks.warnings:
+        consequences = [finding.message for finding in checks if finding.follows == warning.name]
+        blocks.append(replace(callout(warning), text=" ".join([warning.message, *consequences[:1]])))
+    if blocks:
+        return blocks
+    if not (passed := sum(finding.verdict == "pass" for finding in checks)):
         return [Callout("skipped", "Not checked", "None of the checks applies to this fit.")]
-    model = subject.name if subject.comparison else "this model"
+    model = printable(subject.name, 80) if subject.comparison else "the model"
     return [Callout("pass", "No warnings", f"{counted(passed, 'check')} of {model} found nothing amiss.")]
 
 
@@ -40,17 +65,49 @@ def _range(subject: Subject) -> list[Block]:
     numeric = [each for each in subject.fit.posterior.predictors if each.levels is None]
     if not numeric:
         return []
-    ranges = joined((f"{each.label} from {span(each)}" for each in numeric), most=_MOST_RANGES + 1)
-    text = f"The data cover {ranges}. A prediction outside that is an extrapolation, which no check here supports."
-    return [Callout("note", "Range", text)]
+    ranges = joined((f"{printable(each.label, 40)} from {span(each)}" for each in numeric), most=4)
+    return [Callout("note", "Range", f"The data cover {ranges}. Any prediction outside that is an extrapolation.")]
 
 
 def _charts(subject: Subject) -> list[Chart]:
-    charts = []
-    if len(subject.fit.posterior.predictors) == 1 and subject.fit.posterior.target.kind in ("numeric", "class"):
-        with suppress(NotAvailable):  # The section on effects gives the reason.
-            title = f"The fit of {subject.name}" if subject.comparison else "The fit"
-            charts.append(effects.chart(subject, subject.effects[0], title))
-    if subject.comparison and len(subject.comparison.table) > 1:
-        charts.append(ranking_chart(subject.comparison))
+    """The first two that apply. Where one cannot be drawn, its own section gives the reason."""
+    makers: tuple[Callable[[Subject], Chart | None], ...] = (_fit, _ranking, _predictions)
+    charts: list[Chart] = []
+    for maker in makers:
+        with suppress(NotAvailable):
+            if len(charts) < 2 and (chart := maker(subject)):
+                charts.append(chart)
     return charts
+
+
+def _fit(subject: Subject) -> Chart | None:
+    posterior, of = subject.fit.posterior, f" of {subject.name}" if subject.comparison else ""
+    if posterior.target.kind == "density":
+        return replace(densities.charts(subject)[0], title=f"The fit{of}")
+    if posterior.target.kind == "mass" or not posterior.predictors:
+        return None
+    title = f"The fit{of}" if len(posterior.predictors) == 1 else f"The largest effect{of}"
+    return effects.chart(subject, max(subject.effects, key=lambda effect: effect.size), title)
+
+
+def _ranking(subject: Subject) -> Chart | None:
+    return ranking_chart(subject.comparison) if subject.comparison and len(subject.comparison.table) > 1 else None
+
+
+def _predictions(subject: Subject) -> Chart | None:
+    if subject.fit.posterior.target.kind != "numeric":
+        return None
+    (predicted, observed), name = left_out_predictions(subject.fit), subject.fit.posterior.target.names[0]
+
+    def draw(ax: "Axes") -> None:
+        ends = [np.min(observed), np.max(observed)]
+        ax.plot(ends, ends, color=marks.BLUE, linewidth=1.2, label="Perfect prediction")
+        marks.dots(ax, predicted, observed)
+        ax.set(xlabel="Predicted from the other rows", ylabel=name)
+
+    shown, used = min(len(observed), marks.MOST_DOTS), subject.fit.rows_used
+    caption = "Each row is left out in turn." + f" Dots are a sample of {shown:,} of the {used:,} rows." * (
+        shown < used
+    )
+    alt = f"A scatter of the observed {name} against its left-out prediction, with the line where they are equal."
+    return Chart("predictions", "Observed against predicted", alt, draw, caption)

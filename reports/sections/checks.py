@@ -1,0 +1,24 @@
+"""Every check: the warnings first, each with its remedy and its figures, then the rest."""
+
+from collections.abc import Iterator
+
+from ..blocks import Block, Chart, Heading, Note, Section
+from ..check_charts import finding_charts
+from ..subject import Subject
+from ..tabulate import callout
+
+
+def sections(subject: Subject) -> Iterator[Section]:
+    checks = subject.checks
+    blocks: list[Block] = [Note(checks.note)] if checks.note else []
+    concerns = [finding for finding in checks if finding.verdict == "warning" or finding.follows]
+    others = [finding for finding in checks if finding not in concerns]
+    for title, findings in (("What needs attention", concerns), ("The other checks", others)):
+        if findings:
+            blocks += [Heading(title)] if concerns else []
+            blocks += map(callout, findings)
+            # The posterior predictive check leads, as the one that most readers look for.
+            ordered = sorted(findings, key=lambda finding: finding.name != "posterior predictive")
+            charts: list[Chart] = [chart for finding in ordered for chart in finding_charts(finding)]
+            blocks += sorted(charts, key=lambda chart: chart.small)
+    yield Section("Checks", blocks)
