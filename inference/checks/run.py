@@ -1,0 +1,139 @@
+"""Run every check that applies to a fit, and put causes before their effects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...tables.errors import NotAvailable
+from ...tables.survey import label_text
+from ..fit import Fit
+from ..posterior import Draws
+from . import calibration, health, influence, replicates, shape, structure
+from .findings import Checks, Finding, skipped
+from .residuals import Layout, Residuals
+from .sensitivity import prior_sensitivity
+from .variance import unequal_variance
+
+_DRAWS = 2000
+_INFLUENCE_DRAWS = 200
+_MOST_CLASSES = 12
+
+_OF_NUMBERS = ("curvature", "interaction", "unequal variance", "skew", "heavy tails", "influential rows", "coverage", "LOO-PIT")  # fmt: skip
+_OF_CLASSES = ("curvature", "interaction", "influential rows", "calibration")
+
+_MEAN = ("curvature", "interaction")
+_ANY = ("prior sensitivity", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows")
+# A warning on the left is to be expected, and adds nothing, beside any of those on the right.
+_CAUSES = {
+    "prior sensitivity": ("collinearity",),
+    "prior predictive": ("prior sensitivity",),
+    "heavy tails": ("skew",),
+    "calibration": ("prior sensitivity", *_MEAN),
+    "LOO-PIT": (*_ANY, "coverage"),
+    "posterior predictive": (*_ANY, "coverage", "LOO-PIT", "calibration"),
+    "Pareto k": ("sampler", "influential rows", "heavy tails", "prior sensitivity"),
+}
+
+
+def check(fit: Fit, statistics: replicates.Statistics | None = None) -> Checks:
+    """Check a fit against its own training rows. `statistics` maps names to further functions of y to check."""
+    own, table = replicates.checked_statistics(statistics), fit.sampled_rows
+    draws = fit.posterior.draw(_DRAWS, fit.request.rng("checks"))
+    kind = fit.posterior.target.kind
+    names, of_rows = {"numeric": (_OF_NUMBERS, _of_numbers), "class": (_OF_CLASSES, _of_classes)}.get(
+        kind, (("calibration",), _of_labels) if kind == "labels" else ((influence.NAME,), _of_joint)
+    )
+    predictive = ["posterior predictive", *(["own statistics"] if own else [])]
+    found = [
+        *_attempt(["sampler"], lambda: [health.sampler(fit)]),
+        *_attempt(["collinearity"] * bool(fit.posterior.predictors), lambda: [health.collinearity(fit)]),
+        *_attempt(["prior sensitivity"], lambda: [prior_sensitivity(fit, draws)]),
+        *_attempt(["prior predictive"], lambda: [replicates.prior_predictive(fit)]),
+        *_attempt(names, lambda: of_rows(fit, draws.thinned(_INFLUENCE_DRAWS))),
+        *_attempt(predictive, lambda: replicates.posterior_predictive(fit, draws, own)),
+        *_attempt([], lambda: health.importance_sampling(fit)),
+        *health.training_range(fit),
+        *health.notes(fit),
+    ]
+    note = f"The checks used a sample of {len(table):,} of the {fit.rows_used:,} rows." * (len(table) < fit.rows_used)
+    return Checks(_ordered(found), note)
+
+
+def _attempt(names: Sequence[str], run: Callable[[], list[Finding]]) -> list[Finding]:
+    try:
+        return run()
+    except NotAvailable as reason:
+        return [skipped(name, reason) for name in names]
+
+
+def _of_numbers(fit: Fit, draws: Draws) -> list[Finding]:
+    """Each check sees the residuals with the faults found before it taken out."""
+    residuals = Residuals.of(fit)
+    search, noise = structure.search_numbers(residuals)
+    mean = structure.findings(fit, residuals.layout, search)
+    variance, noise = unequal_variance(fit, residuals, noise)
+    cause = next((each.name for each in (*mean, variance) if each.verdict == "warning"), None)
+    # No correction is perfect, so what shows after one must be the clearer.
+    strictness = 100 if cause else 1
+    skew, tails = shape.skew(fit, noise, strictness), shape.heavy_tails(fit, residuals, noise, strictness)
+    rows = influence.influential_rows(fit, draws, influence.surprise_of_numbers(fit, residuals))
+    if cause and abs(noise).max() < 4.5 * noise.std():
+        rows = replace(rows, follows=cause)
+    elif skew.verdict == "warning" and not tails.follows:
+        rows = replace(rows, follows="skew")
+    if search.found and search.found[0].gain.share > 0.9:  # The noise is lost in the error of the correction.
+        variance, skew, tails = (replace(each, follows=cause) for each in (variance, skew, tails))
+    coverage = calibration.coverage(fit, residuals, variance)
+    if variance.verdict != "warning" or variance.follows:
+        causes = (each.name for each in (*mean, skew, tails, rows) if each.verdict == "warning" and not each.follows)
+        coverage = replace(coverage, follows=next(causes, None))
+    return [*mean, variance, skew, tails, rows, coverage, calibration.loo_pit(residuals)]
+
+
+def _of_classes(fit: Fit, draws: Draws) -> list[Finding]:
+    log_proba = fit.sampled_left_out.log_proba
+    if log_proba is None:
+        raise NotAvailable("This fit gives no leave-one-out probability for each class.")
+    proba, codes = np.exp(log_proba), fit.posterior.observed_array(fit.sampled_rows)
+    layout = Layout.of(fit, np.isfinite(proba).all(axis=1))
+    classes = fit.posterior.target.classes
+    common = np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable")[:_MOST_CLASSES]
+    chosen = np.array([1]) if len(classes) == 2 else np.sort(common)
+    outcomes, expected = (codes[layout.positions] == chosen[:, None]).astype(float), proba[layout.positions].T[chosen]
+    mean = structure.findings(fit, layout, structure.search_classes(layout, outcomes, expected))
+    rows = influence.influential_rows(fit, draws, influence.surprise_of_labels(np.nan_to_num(proba, nan=1.0), codes))
+    rows = replace(rows, follows=next((each.name for each in mean if each.verdict == "warning"), None))
+    names = [f"{fit.posterior.target.names[0]} = {label_text(classes[code])}" for code in chosen]
+    return [*mean, rows, calibration.class_calibration(fit, layout, names, outcomes, expected)]
+
+
+def _of_labels(fit: Fit, draws: Draws) -> list[Finding]:
+    raise NotAvailable("This model gives labels without probabilities. For those, fit a Logistic.")
+
+
+def _of_joint(fit: Fit, draws: Draws) -> list[Finding]:
+    scores, target = fit.sampled_left_out.scores, fit.posterior.target
+    surprise = np.ones(len(scores))  # In a table of counts, a rare combination is no fault.
+    if target.kind == "density":
+        surprise = influence.surprise_of_scores(scores, len(target.names))
+    return [influence.influential_rows(fit, draws, surprise)]
+
+
+def _ordered(found: list[Finding]) -> tuple[Finding, ...]:
+    """Set aside the warnings that another accounts for, then sort: warnings, their effects, passes, the rest."""
+    alarms = {each.name for each in found if each.verdict == "warning"}
+    roots = {each.name for each in found if each.name in alarms and each.follows not in alarms}
+    settled = []
+    for each in found:
+        if each.verdict == "warning":
+            cause = next((name for name in (each.follows, *_CAUSES.get(each.name, ())) if name in roots), None)
+            each = replace(each, follows=cause)
+            if cause:
+                roots.discard(each.name)
+                each = replace(each, verdict="skipped", remedy=f"Deal with the warning on {cause}, then check again.")
+        elif each.verdict == "pass":
+            each = replace(each, follows=None)
+        settled.append(each)
+    rank = {"warning": 0, "pass": 2, "skipped": 3}
+    return tuple(sorted(settled, key=lambda each: 1 if each.follows else rank[each.verdict]))

@@ -1,0 +1,116 @@
+"""Prior sensitivity by power scaling (Kallioinen, Paananen, Bürkner and Vehtari), as in ArviZ's `psense`.
+
+ArviZ takes a finite difference. Here the derivative is in closed form, which needs no importance weights and spares an
+exact fit the import of ArviZ, several times the cost of all the checks.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from ...tables.errors import NotAvailable
+from ..fit import Fit
+from ..posterior import Draws
+from .findings import Finding
+from .wording import series
+
+NAME = "prior sensitivity"
+THRESHOLD = 0.05  # ArviZ's, for priors that the user states.
+DEFAULT_THRESHOLD = 0.08  # On a dozen rows even the weak defaults have a slight say, and that is their job.
+CONFLICT_THRESHOLD = 0.25  # For parameters such as nu, of which data often say little, with no harm done.
+_MOST_VALUES = 2_000_000
+
+
+def sensitivity(values: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+    """For each row of draws, the cumulative Jensen-Shannon distance that it moves per doubling of a density's power.
+
+    Raising the power by e moves the CDF P by e g, with g the running sum of the centred log density over the number of
+    draws, and the distance is then e sqrt(∫ g² / P / (8 ln 2 ∫ P)). The part of g² that is sampling noise is taken off.
+    """
+    count, order = values.shape[1], np.argsort(values, axis=1)
+    widths, below = np.diff(np.take_along_axis(values, order, axis=1)), np.arange(1, count) / count
+    moves = np.cumsum((log_density - log_density.mean())[order], axis=1)[:, :-1] / count
+    squares = widths * (moves**2 - log_density.var() * below * (1 - below) / count)
+    sides = [squares @ (1 / side) / np.maximum(widths @ side, 1e-300) for side in (below, 1 - below)]
+    return np.sqrt(np.maximum(np.max(sides, axis=0), 0) * np.log(2) / 8)
+
+
+def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
+    if len(draws) < 100:
+        raise NotAvailable(f"Power scaling needs a hundred posterior draws or more, and this fit has {len(draws)}.")
+    posterior = fit.posterior
+    log_prior = getattr(posterior, "log_top_prior", posterior.log_prior)(draws)
+    if not np.isfinite(log_prior).all():
+        raise NotAvailable("The prior density is not finite at every draw, so it cannot be power-scaled.")
+    names, values, thresholds = _parameters(fit, draws)
+    step = max(1, _MOST_VALUES // 8 // len(draws))
+    prior = np.concatenate([sensitivity(values[at : at + step], log_prior) for at in range(0, len(values), step)])
+    order = np.argsort(-prior / thresholds, kind="stable")[:12]
+    flagged = [names[at] for at in np.argsort(-prior, kind="stable") if prior[at] > thresholds[at]]
+    top = order[0]
+    likelihood = _likelihood_sensitivity(fit, draws, values[order]) if flagged else np.full(len(order), np.nan)
+    data = {"names": [names[at] for at in order], "prior": prior[order], "likelihood": likelihood}
+    data["threshold"] = float(thresholds[top])
+    figures = f"power-scaling sensitivity {prior[top]:.2f}, where the limit is {thresholds[top]:g}"
+    if not flagged:
+        message = f"Stronger or weaker priors would change little. {names[top]} comes nearest to mattering ({figures})."
+        return Finding(NAME, "pass", message, data=data)
+    flagged.sort(key=lambda name: name != names[top])
+    message = f"The estimate of {series(flagged)} is prior-driven ({figures})."
+    remedy = f"State a prior that you can defend for {names[top]}, and report how the answer changes with it."
+    if _is_separated(fit):
+        message += " The classes are separated, so the data set no upper limit on the slopes."
+        remedy = f"Trust the labels more than the size of the coefficients. {remedy}"
+    elif likelihood[0] > THRESHOLD:
+        message += (
+            f" The data pull against the prior (likelihood sensitivity {likelihood[0]:.2f}): a prior-data conflict."
+        )
+        remedy = f"Check the centre, scale and units of the priors, starting with {names[top]}, and widen any in doubt."
+    elif likelihood[0] <= THRESHOLD:
+        message += f" The data say little about it (likelihood sensitivity {likelihood[0]:.2f})."
+    return Finding(NAME, "warning", message, remedy, data)
+
+
+def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The names, draws and thresholds of the parameters that the summary shows."""
+    shown = set(fit.posterior.estimates().index)
+    settings = getattr(fit.model, "settings", None)
+    is_stated = settings is None or bool(settings().keys() & {"priors", "alpha", "beta"})
+    found = []
+    for variable, array in draws.values.items():
+        dims = draws.dims.get(variable) or [""] * (array.ndim - 1)
+        labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, array.shape[1:], strict=True)]
+        is_main = settings is None or variable in ("w", "sigma")
+        threshold = CONFLICT_THRESHOLD if not is_main else THRESHOLD if is_stated else DEFAULT_THRESHOLD
+        for parts, column in zip(product(*labels), array.reshape(len(draws), -1).T, strict=True):
+            inside = ", ".join(map(str, parts))
+            name = inside if variable == "w" and settings else f"{variable}[{inside}]" if parts else variable
+            if np.isfinite(column).all():
+                found.append((name, column, threshold, name in shown or variable == "w"))
+    found = ([each for each in found if each[3]] or found)[:2000]
+    if not found:
+        raise NotAvailable("This fit has no parameter with finite draws.")
+    return (
+        [each[0] for each in found],
+        np.array([each[1] for each in found], float),
+        np.array([each[2] for each in found]),
+    )
+
+
+def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.ndarray:
+    """Unknown on a sample of the rows, whose likelihood peaks elsewhere than that of them all."""
+    table = fit.sampled_rows
+    if len(table) < fit.rows_used:
+        return np.full(len(values), np.nan)
+    thinned, step = draws.thinned(1000), 500
+    blocks = (table.take(slice(at, at + step)) for at in range(0, len(table), step))
+    total = np.sum([fit.posterior.log_likelihood(block, thinned).sum(axis=1) for block in blocks], axis=0)
+    return sensitivity(Draws({"": values.T}).thinned(1000).values[""].T, total)
+
+
+def _is_separated(fit: Fit) -> bool:
+    """Whether the fit gives every row its own label."""
+    if fit.posterior.target.kind != "class":
+        return False
+    table = fit.sampled_rows
+    return bool((fit.posterior.scores(table) > np.log(0.5)).all())
