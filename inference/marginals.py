@@ -100,11 +100,11 @@ def fitted_density(fit: Fit, most: int) -> tuple[list[FittedColumn], FittedPair 
         columns.append(FittedColumn(name, edges, heights, smoothed(simulated, low, high, 0.6)))
     if len(columns) < 2:
         return columns, None
-    edges = [np.linspace(*column.fitted.x[[0, -1]], _CELLS + 1) for column in columns[:2]]
+    cells = [np.linspace(column.fitted.x[0], column.fitted.x[-1], _CELLS + 1) for column in columns[:2]]
     blur = np.exp(-0.5 * np.subtract.outer(np.arange(_CELLS), np.arange(_CELLS)) ** 2)
     blur /= blur[_CELLS // 2].sum()
-    shares = blur @ np.histogram2d(pooled[:, 1], pooled[:, 0], edges[::-1])[0] @ blur / len(pooled)
+    shares = blur @ np.histogram2d(pooled[:, 1], pooled[:, 0], cells[::-1])[0] @ blur / len(pooled)
     ranked = np.sort(shares, axis=None)[::-1]
     levels = ranked[np.searchsorted(ranked.cumsum(), [0.9, 0.5]).clip(max=len(ranked) - 1)]
-    x, y = ((each[1:] + each[:-1]) / 2 for each in edges)
+    x, y = ((each[1:] + each[:-1]) / 2 for each in cells)
     return columns, FittedPair(x, y, shares, levels, observed[:, :2])

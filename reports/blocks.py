@@ -35,7 +35,7 @@ class Heading:
 class Callout:
     """A finding: how it came out, what was looked at, what was seen, and what to do about it."""
 
-    tone: Literal["pass", "warning", "skipped", "note"]
+    tone: Literal["pass", "warning", "related", "skipped", "note"]
     title: str
     text: str
     remedy: str = ""

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import matplotlib as mpl
@@ -17,6 +18,7 @@ from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import AutoLocator, Formatter, MaxNLocator, ScalarFormatter
@@ -33,7 +35,7 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#aab2bd", "axes.labelcolor": INK, "axes.linewidth": 0.8, "axes.axisbelow": True,
     "axes.spines.top": False, "axes.spines.right": False, "axes.spines.left": False,
     "axes.grid": True, "axes.grid.axis": "y", "grid.color": FAINT, "grid.linewidth": 0.7,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=SERIES), "lines.linewidth": 1.8,
+    "axes.prop_cycle": cycler(color=SERIES), "lines.linewidth": 1.8,
     "xtick.color": "#aab2bd", "xtick.labelcolor": MUTED, "ytick.labelcolor": MUTED,
     "xtick.major.size": 3, "ytick.major.size": 0, "ytick.major.pad": _PAD, "date.converter": "concise",
     "svg.fonttype": "none", "svg.hashsalt": "posterity",
@@ -174,7 +176,7 @@ def _legend(figure: Figure, ax: Axes, width: float) -> int:
     def total(columns: int) -> float:
         depth, longer = divmod(len(sizes), columns)
         ends = [column * depth + min(column, longer) for column in range(columns + 1)]
-        return sum(max(sizes[start:stop]) for start, stop in zip(ends, ends[1:], strict=False))  # noqa: RUF007
+        return sum(max(sizes[start:stop]) for start, stop in pairwise(ends))
 
     columns = next((count for count in range(len(labels), 1, -1) if total(count) <= width), 1)
     spacing = {"handlelength": 1.3, "handletextpad": 0.4, "columnspacing": 1.0, "borderpad": 0, "borderaxespad": 0.3}

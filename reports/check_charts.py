@@ -45,9 +45,9 @@ def _predictive(finding: Finding) -> Iterator[Chart]:
         yield _chart(finding, part, title, caption, partial(_draw_overlay, panel), rows)
     statistics = sorted(finding.data.get("statistics", ()), key=lambda each: not each["flagged"])
     for each in statistics[:_MOST_STATISTICS] if source != "prior" else ():
-        tail = f"Observed {number(each['observed'])}; tail probability {percent(each['tail'])}."
-        alt = f"The statistic {each['name']} in data simulated from the posterior. {tail}"
-        name, title = f"statistic: {each['name']}", f"Statistic: {each['name']}"
+        tail = f"Tail probability {percent(each['tail'])}"
+        alt = f"The {each['name']} in simulated data, against {number(each['observed'])} observed. {tail}."
+        name, title = f"statistic: {each['name']}", each["name"]
         yield Chart(name, title, alt, partial(_draw_statistic, each), tail, 1.25, small=True)
 
 
@@ -94,11 +94,11 @@ def _residuals(finding: Finding) -> Iterator[Chart]:
 def _draw_residuals(data: Data, is_spread: bool, ax: "Axes") -> None:
     x, at, mean = np.asarray(data["x"]), np.asarray(data["bin_x"]), np.asarray(data["bin_mean"])
     reach = np.asarray(data["bin_sd"]) * (1 if is_spread else 2 / np.sqrt(data["bin_count"]))
-    look = {"color": marks.BLUE, "zorder": 3}
+    look: marks.Style = {"color": marks.BLUE, "zorder": 3}
     if data["levels"] is not None:
         kept = at[np.argsort(-np.asarray(data["bin_count"]), kind="stable")[:8]]
         kept, own, shown = np.sort(kept), np.isin(at, kept), np.isin(x, kept)
-        rows = np.searchsorted(kept, x[shown]) + marks.jitter(shown.sum())
+        rows = np.searchsorted(kept, x[shown]) + marks.jitter(int(shown.sum()))
         marks.dots(ax, np.asarray(data["residual"])[shown], rows, alpha=0.25)
         ax.hlines(np.searchsorted(kept, at[own]), (mean - reach)[own], (mean + reach)[own], linewidth=2.4, **look)
         ax.plot(mean[own], np.searchsorted(kept, at[own]), "o", markerfacecolor="white", **look)
@@ -158,7 +158,7 @@ def _calibration(finding: Finding) -> Iterator[Chart]:
         for position, curve in enumerate(curves):
             if len(curves) == 1:
                 marks.band(ax, curve["expected"], curve["lower"], curve["upper"], label="Expected by chance")
-            look = {"color": marks.SERIES[position], "marker": marks.MARKERS[position], "markersize": 4.5}
+            look: marks.Style = {"color": marks.SERIES[position], "marker": marks.MARKERS[position], "markersize": 4.5}
             ax.plot(curve["expected"], curve["share"], linewidth=1.1, label=f" {curve['label']}", **look)
         ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
 

@@ -21,7 +21,7 @@ from ..models.priors import Prior
 from ..models.scales import Scale
 from ..models.weights import WEAK_SD, Weights
 from ..tables.errors import NotAvailable
-from .literals import call, data_source, literal
+from .literals import data_source, literal
 from .subject import Subject
 
 _LONGEST_LITERAL = 400
@@ -89,7 +89,7 @@ class _Definition:
                 "# Posterity drops incomplete rows, and turns the formula into standardised columns.",
                 *([f"spec = {literal(self.model)}"] if self.needs_model else []),
                 f"{', '.join(self.parameters[1:])} = {owner}.prepare(rows)",
-                re.sub(r"\n\s*\n", "\n\n", text),
+                re.sub(r"\n\s*\n", "\n", text),
             ]
         )
 
@@ -125,7 +125,7 @@ class _Definition:
                 weights := self._value(owner), Weights
             ):
                 lines = _weights(weights, ast.unparse(owner), name, self.context)
-                return lines and ("\n" + " " * node.col_offset).join(lines) or None
+                return ("\n" + " " * node.col_offset).join(lines) or None
             case ast.Expr(ast.Call(ast.Attribute(owner, "declare_jacobian"))) if isinstance(
                 setup := self._value(owner), LinearSetup
             ):
@@ -226,7 +226,7 @@ def _weights(weights: Weights, path: str, target: str, context: str) -> list[str
         lines += [f"{target} = pt.concatenate([{parts[0]}, {target}])"] if count else []
     else:
         lines.append(f"{target} = {parts[0]}")
-    level = f"{call('np.eye', 1, len(weights.names))}[0] * {literal(float(weights.level))} + " if weights.level else ""
+    level = f"np.r_[{literal(float(weights.level))}, np.zeros({len(weights.names) - 1})] + " if weights.level else ""
     return [
         *lines,
         "# The same weights as coefficients in the data's units.",

@@ -17,6 +17,8 @@ SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, INK)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 DASHES = ("-", "--", "-.", ":")
 
+type Style = dict[str, Any]
+
 MOST_DOTS = 3000
 _VECTOR_DOTS = 500
 
@@ -26,7 +28,7 @@ def dots(ax: "Axes", x: Any, y: Any, **style: Any) -> None:
     x, y = np.asarray(x), np.asarray(y)
     picks = np.linspace(0, len(x) - 1, min(len(x), MOST_DOTS)).round().astype(int)
     size, alpha = (4.6, 0.85) if len(x) <= 60 else (3.2, 0.5) if len(x) <= 1000 else (2.2, 0.35)
-    look = {"color": INK, "marker": "o", "markersize": size, "alpha": alpha, "markeredgewidth": 0, "zorder": 2}
+    look: Style = {"color": INK, "marker": "o", "markersize": size, "alpha": alpha, "markeredgewidth": 0, "zorder": 2}
     ax.plot(x[picks], y[picks], linestyle="none", rasterized=len(x) > _VECTOR_DOTS, **(look | style))
 
 
@@ -36,7 +38,8 @@ def jitter(count: int) -> np.ndarray:
 
 
 def band(ax: "Axes", x: Any, lower: Any, upper: Any, **style: Any) -> None:
-    ax.fill_between(x, lower, upper, **({"color": BLUE, "alpha": 0.16, "linewidth": 0} | style))
+    look: Style = {"color": BLUE, "alpha": 0.16, "linewidth": 0}
+    ax.fill_between(x, lower, upper, **(look | style))
 
 
 def name_rows(ax: "Axes", names: Sequence[object]) -> None:

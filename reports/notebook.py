@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .blocks import Note
 from .markup import render
 from .subject import PROB
-from .tabulate import callout, comparison_blocks, fit_blocks
+from .tabulate import checks_blocks, comparison_blocks, fit_blocks
 
 if TYPE_CHECKING:
     from ..inference.comparison.result import Comparison
@@ -25,4 +25,4 @@ def comparison_html(comparison: "Comparison") -> str:
 
 
 def checks_html(checks: Iterable[Any]) -> str:
-    return render("notebook.html", blocks=[callout(finding) for finding in checks])
+    return render("notebook.html", blocks=checks_blocks(checks))

@@ -67,7 +67,8 @@ def comparison_record(comparison: "Comparison") -> dict[str, Any]:
 
 
 def checks_record(checks: Iterable[Any]) -> list[dict[str, Any]]:
-    return [{key: getattr(finding, key) for key in ("name", "verdict", "message", "remedy")} for finding in checks]
+    keys = ("name", "verdict", "message", "remedy", "follows")
+    return [{key: getattr(finding, key) for key in keys} for finding in checks]
 
 
 def plain(value: Any) -> Any:

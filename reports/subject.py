@@ -68,8 +68,6 @@ class Subject:
         if (key := (statistic, *arguments)) not in self._results:
             try:
                 self._results[key] = statistic(self.fit, *arguments)
-            except ImportError:  # TEMP
-                self._results[key] = NotAvailable("Not installed.")
             except NotAvailable as reason:
                 self._results[key] = reason
         if isinstance(self._results[key], NotAvailable):

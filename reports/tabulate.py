@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from ..tables.errors import counted
 from .blocks import Block, Callout, Grid, Note, printable
 from .digits import level, number
 from .subject import model_name
 
 if TYPE_CHECKING:
+    from ..inference.checks.findings import Finding
     from ..inference.comparison.result import Comparison
     from ..inference.fit import Fit
 
@@ -32,10 +31,16 @@ def comparison_blocks(comparison: "Comparison", most: int | None = None) -> list
     return [comparison.verdict, str(comparison.account), grid, *notes]
 
 
-def callout(finding: Any) -> Callout:
-    title = finding.name.replace("_", " ")
-    remedy = (finding.remedy or "") if finding.verdict == "warning" else ""
-    return Callout(finding.verdict, title[:1].upper() + title[1:], finding.message, remedy)
+def callout(finding: "Finding") -> Callout:
+    title = finding.name[:1].upper() + finding.name[1:]
+    if finding.follows:
+        return Callout("related", title, f"{finding.message} This may follow from the warning on {finding.follows}.")
+    return Callout(finding.verdict, title, finding.message, finding.remedy if finding.verdict == "warning" else "")
+
+
+def checks_blocks(checks: "Iterable[Finding]") -> list[Block]:
+    note = getattr(checks, "note", "")
+    return [*map(callout, checks), *([Note(note)] if note else [])]
 
 
 def estimates_grid(fit: "Fit", prob: float, most: int | None = None) -> Grid:
@@ -57,9 +62,11 @@ def precision(row: Mapping[Any, float]) -> float:
     return min((size for size in sizes if size > 0), default=math.nan)
 
 
-def ends[T: (pd.DataFrame, pd.Series)](frame: T, most: int | None) -> T:
+def ends(frame: Any, most: int | None) -> Any:
     """The first rows and the last few, where the scales are."""
-    return frame if most is None or len(frame) <= most else frame.iloc[[*range(most - 5), *range(-5, 0)]]
+    if most is None or len(frame) <= most:
+        return frame
+    return frame.iloc[[*range(most - 5), *range(-5, 0)]]
 
 
 def cut_note(shown: int, total: int, noun: str, whole: str) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .blocks import Block, Callout, Grid, Note, printable
 from .digits import number
-from .tabulate import callout, comparison_blocks, fit_blocks
+from .tabulate import checks_blocks, comparison_blocks, fit_blocks
 
 if TYPE_CHECKING:
     from ..inference.comparison.result import Comparison
@@ -28,7 +28,7 @@ def comparison_text(comparison: "Comparison") -> str:
 
 
 def checks_text(checks: Iterable[Any]) -> str:
-    return blocks_text(map(callout, checks))
+    return blocks_text(checks_blocks(checks))
 
 
 def table_text(frame: pd.DataFrame) -> str:

@@ -21,4 +21,8 @@ def sections(subject: Subject) -> Iterator[Section]:
             ordered = sorted(findings, key=lambda finding: finding.name != "posterior predictive")
             charts: list[Chart] = [chart for finding in ordered for chart in finding_charts(finding)]
             blocks += sorted(charts, key=lambda chart: chart.small)
+            if any(chart.small for chart in charts):
+                blocks.append(
+                    Note("Each histogram is of a statistic in simulated data. The line is its observed value.")
+                )
     yield Section("Checks", blocks)

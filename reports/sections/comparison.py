@@ -94,7 +94,11 @@ def _sweep_charts(comparison: "Comparison") -> list[Block]:
 
     def draw(columns: list[str], quantity: str, ax: "Axes") -> None:
         for position, column in enumerate(columns):
-            look = {"marker": marks.MARKERS[position], "linestyle": marks.DASHES[position], "markersize": 4.5}
+            look: marks.Style = {
+                "marker": marks.MARKERS[position],
+                "linestyle": marks.DASHES[position],
+                "markersize": 4.5,
+            }
             ax.plot(x, sweep[column], linewidth=1.4, label=comparison.criteria[column].title, **look)
         ax.axvline(recommended, color=marks.MUTED, linewidth=0.9, linestyle=":", zorder=1)
         ax.set(xlabel=setting, ylabel=quantity)

@@ -113,9 +113,9 @@ def _limits(effect: Effect) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _look(effect: Effect, position: int, is_class: bool) -> dict[str, object]:
+def _look(effect: Effect, position: int, is_class: bool) -> marks.Style:
     """The style of a curve's dots."""
-    look: dict[str, object] = {"markersize": 5, "alpha": 0.9} if is_class else {}
+    look: marks.Style = {"markersize": 5, "alpha": 0.9} if is_class else {}
     return look | ({"color": marks.SERIES[position], "marker": marks.MARKERS[position]} if effect.curves[1:] else {})
 
 
@@ -141,7 +141,7 @@ def _draw_curves(effect: Effect, limits: tuple[float, float], is_class: bool, ax
             marks.band(ax, x, *clipped(curve.new_row), alpha=0.13, label=f"{level(PROB)} for a new row")
         ax.plot(x, centre, color=colour, linewidth=1.1, linestyle=(0, (3, 2)), zorder=3)
         # Shapes tell the curves apart without their colours.
-        named = {} if is_single else {"label": _name(effect, curve), "marker": marks.MARKERS[position]}
+        named: marks.Style = {} if is_single else {"label": _name(effect, curve), "marker": marks.MARKERS[position]}
         ax.plot(x[seen], centre[seen], color=colour, zorder=3, markevery=0.25, markersize=5, **named)
         if effect.points is not None:
             own = effect.points.curve == position
@@ -162,13 +162,13 @@ def _draw_levels(effect: Effect, is_class: bool, ax: "Axes") -> None:
         if effect.points is not None:
             own = effect.points.curve == position
             jitter = marks.jitter(own.sum()) / count * (not is_class)
-            look = {"alpha": 0.28} | _look(effect, position, is_class)
+            look: marks.Style = {"alpha": 0.28} | _look(effect, position, is_class)
             marks.dots(ax, effect.points.y[own], effect.points.x[own] + shift + jitter, **look)
         for ends, width, what in ((curve.interval, 5, "the centre"), (curve.new_row, 1.4, "a new row")):
             if ends is not None and (count == 1 or ends is curve.interval):
-                label = f"{level(PROB)} for {what}" if count == 1 else None
+                label = f"{level(PROB)} for {what}" if count == 1 else ""
                 ax.hlines(y, *ends, color=colour, linewidth=width, zorder=3, label=label)
-        label = None if count == 1 else _name(effect, curve)
+        label = "" if count == 1 else _name(effect, curve)
         look = {"color": colour, "markerfacecolor": "white", "markeredgewidth": 1.4, "markersize": 5.5}
         ax.plot(curve.centre, y, marks.MARKERS[position], zorder=4, label=label, **look)
     marks.name_rows(ax, effect.levels or ())

@@ -10,7 +10,7 @@ import numpy as np
 from ...inference.effects import held_out_error, left_out_predictions
 from ...tables.errors import NotAvailable, counted
 from .. import marks
-from ..blocks import Block, Callout, Chart, Section, printable
+from ..blocks import Block, Callout, Chart, Note, Section, printable
 from ..digits import number, percent
 from ..subject import Subject
 from ..tabulate import callout, joined
@@ -24,7 +24,12 @@ if TYPE_CHECKING:
 
 def sections(subject: Subject) -> Iterator[Section]:
     lead = subject.comparison.verdict if subject.comparison else _summary(subject)
-    yield Section("Verdict", [lead, *_trust(subject), *_range(subject), *_charts(subject)])
+    findings = [*_trust(subject), *_range(subject)]
+    blocks: list[Block] = [lead, *findings]
+    if any(finding.tone == "warning" for finding in findings):
+        about = f"The checks are of {printable(subject.name, 80)}. " if subject.comparison else ""
+        blocks.append(Note(f"{about}Each warning has a remedy under Checks."))
+    yield Section("Verdict", [*blocks, *_charts(subject)])
 
 
 def _summary(subject: Subject) -> str:
@@ -44,24 +49,20 @@ def _summary(subject: Subject) -> str:
     return text
 
 
-def _trust(subject: Subject) -> list[Block]:
+def _trust(subject: Subject) -> list[Callout]:
     try:
         checks = subject.checks
     except NotAvailable as reason:
         return [Callout("skipped", "Not checked", str(reason))]
-    blocks: list[Block] = []
-    for warning in checks.warnings:
-        consequences = [finding.message for finding in checks if finding.follows == warning.name]
-        blocks.append(replace(callout(warning), text=" ".join([warning.message, *consequences[:1]])))
-    if blocks:
-        return blocks
+    if checks.warnings:
+        return [replace(callout(warning), remedy="") for warning in checks.warnings]
     if not (passed := sum(finding.verdict == "pass" for finding in checks)):
         return [Callout("skipped", "Not checked", "None of the checks applies to this fit.")]
     model = printable(subject.name, 80) if subject.comparison else "the model"
     return [Callout("pass", "No warnings", f"{counted(passed, 'check')} of {model} found nothing amiss.")]
 
 
-def _range(subject: Subject) -> list[Block]:
+def _range(subject: Subject) -> list[Callout]:
     numeric = [each for each in subject.fit.posterior.predictors if each.levels is None]
     if not numeric:
         return []
