@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..tables.design import Design
-from ..tables.errors import PosterityError, counted
+from ..tables.errors import NotAvailable, PosterityError, counted
 from ..tables.moments import Factor
 from ..tables.rows import Rows
 from ..tables.table import Table
@@ -90,11 +90,19 @@ class LinearSetup:
     def declare_jacobian(self, table: Table) -> None:
         """Make the current PyMC model a density of y, not of a transform of it."""
         import pymc as pm
-        import pytensor.tensor as pt
 
         total = np.sum(self.design.response.log_jacobian(self.observed(table)))
         if self.design.response.steps and np.isfinite(total):
-            pm.Potential("jacobian", pt.as_tensor(total))
+            pm.Potential("jacobian", pm.Data("log_jacobian", total))
+
+    def log_jacobian(self) -> float:
+        """What moves a total log score from the transformed response to y."""
+        if not np.isfinite(self.summary.log_jacobian):
+            raise NotAvailable(
+                "The response's transform is infinitely steep at an observed value, such as sqrt at 0, so y has no "
+                "density there. Shift it, as in sqrt(y + 0.5)."
+            )
+        return self.summary.log_jacobian
 
     def describe(self) -> dict[str, str]:
         """Each parameter's prior, in the data's units."""

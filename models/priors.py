@@ -59,6 +59,18 @@ _FAMILIES = {
         lambda x, nu, sigma: math.log(2) + student_log_density(x, nu, 0, sigma),
         lambda r, n, nu, sigma: sigma * abs(r.standard_t(nu, n)),
     ),
+    "Cauchy": _Family(
+        {"alpha": None, "beta": None},
+        _REAL,
+        lambda x, alpha, beta: student_log_density(x, 1, alpha, beta),
+        lambda r, n, alpha, beta: alpha + beta * r.standard_cauchy(n),
+    ),
+    "Laplace": _Family(
+        {"mu": None, "b": None},
+        _REAL,
+        lambda x, mu, b: -abs(x - mu) / b - math.log(2 * b),
+        lambda r, n, mu, b: r.laplace(mu, b, n),
+    ),
     "HalfCauchy": _Family(
         {"beta": None},
         _POSITIVE,
@@ -109,7 +121,8 @@ class Prior:
         object.__setattr__(self, "arguments", tuple((k, _checked(name, k, v)) for k, v in parameters.items()))
         if (values := self.numbers) is not None:
             for key, value in values.items():
-                if key not in ("mu", "lower", "upper") and not 0 < value < math.inf:
+                is_location = key in ("mu", "lower", "upper") or (name, key) == ("Cauchy", "alpha")
+                if not is_location and not 0 < value < math.inf:
                     raise PosterityError(f"{key} in {self} must be positive and finite.")
             if name == "Uniform" and not -math.inf < values["lower"] < values["upper"] < math.inf:
                 raise PosterityError(f"{self} needs finite bounds, with lower below upper.")
@@ -178,9 +191,20 @@ class Prior:
 
         return pm.draw(self._variable(), draws=count, random_seed=rng).reshape(count)
 
-    def declare(self, name: str, **keywords: Any) -> Any:
-        """Add it to the current PyMC model. A parameter with a prior of its own is named `<name>_<parameter>`."""
-        values = {k: v.declare(f"{name}_{k}") if isinstance(v, Prior) else v for k, v in self.arguments}
+    def declare(self, name: str, like: str | None = None, as_data: bool = False, **keywords: Any) -> Any:
+        """Add it to the current PyMC model. A parameter with a prior of its own is named `<name>_<parameter>`.
+
+        `like` names a variable whose learnt parameters this one shares. `as_data` holds the numbers in `pm.Data`, so
+        that a compiled model serves other values of them.
+        """
+        import pymc as pm
+
+        values = dict(self.arguments)
+        for key, value in self.arguments:
+            if isinstance(value, Prior):
+                values[key] = pm.modelcontext(None)[f"{like}_{key}"] if like else value.declare(f"{name}_{key}")
+            elif as_data:
+                values[key] = pm.Data(f"{name}_{key}", value)
         return self._call(lambda family: family(name, **values, **keywords))
 
     def state(self) -> dict[str, Any]:

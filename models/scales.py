@@ -98,7 +98,13 @@ class Scale:
 
     def declare(self) -> Any:
         """Add it to the current PyMC model if it is learnt, and give the standard deviation."""
-        value = self.prior.declare(self.name) if isinstance(self.prior, Prior) else np.float64(self.prior)
+        import pymc as pm
+
+        # A default follows the data's spread. Held as data, it lets a compiled model serve other rows.
+        if isinstance(self.prior, Prior):
+            value = self.prior.declare(self.name, as_data=self.is_default)
+        else:
+            value = pm.Data(self.name, float(self.prior)) if self.is_default else np.float64(self.prior)
         return value**-0.5 if self.is_precision else value
 
     def __str__(self) -> str:

@@ -30,6 +30,7 @@ class Weights:
     shared: np.ndarray
     alpha: Scale | None
     given: tuple[tuple[int, Prior], ...]  # A coefficient's position in `names`, and its prior.
+    tied: tuple[tuple[int, int], ...] = ()  # A position, and the first of its term, whose hyperparameters it shares.
 
     @classmethod
     def of(
@@ -45,7 +46,7 @@ class Weights:
         standardize: bool,
     ) -> "Weights":
         """`location` and `spread` are those of the quantity that the weights predict."""
-        given = _matched(priors, design, names)
+        given, tied = _matched(priors, design, names)
         own = [position for position, _ in given]
         width, first = len(names), int(design.has_intercept)
         rest = sorted(set(range(width)) - set(own))
@@ -54,6 +55,7 @@ class Weights:
         to_raw = design.to_raw @ to_working
         level = location if first and 0 not in own and standardize else 0.0
         shared = np.full(len(rest), alpha is not None or not standardize)
+        is_default = alpha is None
         if not standardize:
             if alpha is None and rest:
                 alpha = float(WEAK_SD * (np.linalg.norm(to_raw[rest], axis=1).max() + abs(location))) ** -2
@@ -65,8 +67,8 @@ class Weights:
                 change = _conditioned(to_raw, own, first)
                 to_working, to_raw = to_working @ change, to_raw @ change
                 to_raw[own] = np.eye(width)[len(rest) :]
-        scale = Scale("alpha", alpha, is_precision=True) if alpha is not None and shared.any() else None
-        return cls(tuple(names), to_working, to_raw, level, shared, scale, given)
+        scale = Scale("alpha", alpha, True, is_default) if alpha is not None and shared.any() else None
+        return cls(tuple(names), to_working, to_raw, level, shared, scale, given, tied)
 
     @property
     def is_proper(self) -> bool:
@@ -77,7 +79,7 @@ class Weights:
         """The prior means and sds of theta, where all are Gaussian or flat. A flat prior has an infinite sd."""
         numbers = [prior.numbers or {} for _, prior in self.given]
         means = np.concatenate([np.zeros(len(self.shared)), [each.get("mu", 0.0) for each in numbers]])
-        sds = np.concatenate([self._sds(alpha), [each.get("sigma", np.inf) for each in numbers]])
+        sds = np.concatenate([self.sds(alpha), [each.get("sigma", np.inf) for each in numbers]])
         return means, sds
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
@@ -89,12 +91,12 @@ class Weights:
     def log_prior(self, theta: np.ndarray, alpha: np.ndarray | float) -> np.ndarray:
         """ln p(theta | alpha), for theta along the last axis."""
         count = len(self.shared)
-        total = normal_log_density(theta[..., :count], 0.0, self._sds(alpha)).sum(axis=-1)
+        total = normal_log_density(theta[..., :count], 0.0, self.sds(alpha)).sum(axis=-1)
         return total + sum(prior.log_density(theta[..., count + k]) for k, (_, prior) in enumerate(self.given))
 
     def draw_prior(self, alpha: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One theta for each alpha."""
-        common = self._sds(alpha) * rng.standard_normal((len(alpha), len(self.shared)))
+        common = self.sds(alpha) * rng.standard_normal((len(alpha), len(self.shared)))
         return np.column_stack([common, *(prior.draw(len(alpha), rng) for _, prior in self.given)])
 
     def declare(self) -> Any:
@@ -104,13 +106,36 @@ class Weights:
 
         model = pm.modelcontext(None)
         model.add_coords({name: labels for name, labels in self.coords.items() if len(labels)})
-        parts = [pt.atleast_1d(prior.declare(f"w_{position}")) for position, prior in self.given]
+        parts = [pt.atleast_1d(each) for each in self._declare_given()]
         if len(self.shared):
-            sd = pt.where(self.shared, self.alpha.declare(), WEAK_SD) if self.alpha else WEAK_SD
-            parts.insert(0, pm.Normal("z", mu=0.0, sigma=sd, dims="direction"))
+            parts.insert(0, pm.Normal("z", mu=0.0, sigma=self._declare_sd(), dims="direction"))
         theta = pt.concatenate(parts)
         pm.Deterministic("w", self.coefficients(np.zeros(len(self.names))) + self.to_raw @ theta, dims="coef")
         return theta
+
+    def declare_for_classes(self, classes: list[str]) -> Any:
+        """As `declare`, with a row of theta for each of the classes that are set against a baseline."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        coords = {**self.coords, "class": classes, "contrast": np.arange(len(classes))}
+        pm.modelcontext(None).add_coords({name: labels for name, labels in coords.items() if len(labels)})
+        parts = [each[:, None] for each in self._declare_given(dims="class")]
+        if len(self.shared):
+            z = pm.Normal("z", mu=0.0, sigma=self._declare_sd(), dims=("contrast", "direction"))
+            parts.insert(0, pt.as_tensor(contrasts(len(classes))) @ z)
+        theta = pt.concatenate(parts, axis=1)
+        pm.Deterministic("w", theta @ self.to_raw.T, dims=("class", "coef"))
+        return theta
+
+    def _declare_given(self, **keywords: Any) -> list[Any]:
+        like = {position: f"w_{first}" for position, first in self.tied}
+        return [prior.declare(f"w_{position}", like.get(position), **keywords) for position, prior in self.given]
+
+    def _declare_sd(self) -> Any:
+        import pytensor.tensor as pt
+
+        return pt.where(self.shared, self.alpha.declare(), WEAK_SD) if self.alpha else WEAK_SD
 
     @property
     def coords(self) -> dict[str, Any]:
@@ -132,7 +157,7 @@ class Weights:
         count, described = len(self.shared), {}
         learnt = self.alpha is not None and self.alpha.is_learnt
         alpha = 1.0 if self.alpha is None or isinstance(self.alpha.prior, Prior) else self.alpha.prior
-        spreads = self.to_raw[:, :count] * self._sds(alpha)
+        spreads = self.to_raw[:, :count] * self.sds(alpha)
         for position, name in enumerate(self.names):
             fixed, scaled = (np.linalg.norm(spreads[position, self.shared == part]) for part in (False, True))
             sd = f"{np.hypot(fixed, scaled):.3g}"
@@ -146,7 +171,12 @@ class Weights:
 
     def state(self) -> dict[str, Any]:
         given = [[position, prior.state()] for position, prior in self.given]
-        return {**vars(self), "alpha": self.alpha.state() if self.alpha else None, "given": given}
+        return {
+            **vars(self),
+            "alpha": self.alpha.state() if self.alpha else None,
+            "given": given,
+            "tied": [list(pair) for pair in self.tied],
+        }
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Weights":
@@ -158,19 +188,32 @@ class Weights:
             state["shared"],
             Scale.restore(state["alpha"]) if state["alpha"] else None,
             tuple((position, Prior.restore(prior)) for position, prior in state["given"]),
+            tuple((position, first) for position, first in state["tied"]),
         )
 
-    def _sds(self, alpha: np.ndarray | float) -> np.ndarray:
+    def sds(self, alpha: np.ndarray | float) -> np.ndarray:
+        """The prior sds of the weights that have no prior of their own."""
         return np.where(self.shared, np.asarray(alpha)[..., None] ** -0.5, WEAK_SD)
 
 
-def _matched(priors: Mapping[str, Prior], design: Design, names: list[str]) -> tuple[tuple[int, Prior], ...]:
+def contrasts(count: int) -> np.ndarray:
+    """Turns `count` independent weights into the differences between as many classes and a baseline.
+
+    They come out as if every class had a weight of its own, so the difference between *any* two classes has the prior
+    of one weight, and the baseline is in no way special.
+    """
+    return (np.eye(count) + (np.sqrt(count + 1) - 1) / count) / np.sqrt(2) if count > 1 else np.ones((1, 1))
+
+
+def _matched(
+    priors: Mapping[str, Prior], design: Design, names: list[str]
+) -> tuple[tuple[tuple[int, Prior], ...], tuple[tuple[int, int], ...]]:
     """Match priors to coefficients. A term's name covers all its columns, and a column's own name overrides that."""
 
     def plain(name: str) -> str:
         return name.replace(" ", "").replace("`", "").replace("np.", "")
 
-    found: dict[int, Prior] = {}
+    found: dict[int, str] = {}
     for key in sorted(priors, key=lambda key: key in names):
         positions = [names.index(key)] if key in names else []
         positions = positions or [
@@ -178,8 +221,11 @@ def _matched(priors: Mapping[str, Prior], design: Design, names: list[str]) -> t
         ]
         if not positions:
             raise PosterityError(f"There is a prior for {key!r}, but no such coefficient. {choices(key, names)}")
-        found |= dict.fromkeys(positions, priors[key])
-    return tuple(sorted(found.items()))
+        found |= dict.fromkeys(positions, key)
+    keys = sorted(found.items())
+    first = {key: position for position, key in reversed(keys)}
+    tied = tuple((at, first[key]) for at, key in keys if priors[key].is_hierarchical and at != first[key])
+    return tuple((position, priors[key]) for position, key in keys), tied
 
 
 def _conditioned(to_raw: np.ndarray, own: list[int], first: int) -> np.ndarray:

@@ -5,10 +5,12 @@ for any posterior, but mixes only where the proposal covers it, so it is handed 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..distributions import log_sum_exp
 from ..posterior import Evidence
 from .convergence import CHAINS, Convergence
 from .evidence import importance
@@ -37,43 +39,77 @@ class Chain:
     evidence: Evidence
 
 
-def run_chain(log_density: LogDensity, mode: Mode, count: int, rng: np.random.Generator) -> Chain:
-    """Sample, or raise `Untrusted`."""
+def run_chain(
+    log_density: LogDensity, mode: Mode, count: int, rng: np.random.Generator, others: Sequence[Mode] = ()
+) -> Chain:
+    """Sample, or raise `Untrusted`. Any `others` are further peaks, among which the chain then jumps."""
     if not mode.converged:
         raise Untrusted("the posterior has no smooth peak")
+    masses = np.array([each.log_integral for each in (mode, *others)])
+    shares = np.maximum(np.exp(masses - masses.max()), 0.05)
     # Tails heavier than the Gaussian's, but by less in many dimensions, where a small nu would waste most proposals.
-    nu = max(10.0, 4.0 * len(mode.centre))
+    proposal = _Proposal((mode, *others), shares / shares.sum(), max(10.0, 4.0 * len(mode.centre)))
     length = -(-max(count, LEAST_RUN) // CHAINS)
-    proposal: Ellipsoid = mode
-    points, heights, ratios = _propose(log_density, proposal, nu, _PILOT, rng)
-    if (efficiency := _efficiency(ratios)) < _LEAST_EFFICIENCY / 2:
+    efficiency = _efficiency(_propose(log_density, proposal, _PILOT, rng)[2])
+    if efficiency < _LEAST_EFFICIENCY / 4:
         raise Untrusted("the posterior is far from Gaussian")
     if efficiency < _GOOD_EFFICIENCY:
-        points, heights, ratios = _propose(log_density, proposal, nu, LEAST_RUN, rng)
-        proposal = _matched(proposal, points, ratios)
+        points, _, ratios = _propose(log_density, proposal, LEAST_RUN, rng)
+        proposal = proposal.matched(points, ratios)
     stride, fault = 1 if efficiency >= _GOOD_EFFICIENCY else 2, ""
     for _ in range(2):
-        points, heights, ratios = _propose(log_density, proposal, nu, CHAINS * (_WARM_UP + stride * length), rng)
-        if _efficiency(ratios) < _LEAST_EFFICIENCY:
+        points, heights, ratios = _propose(log_density, proposal, CHAINS * (_WARM_UP + stride * length), rng)
+        if _efficiency(ratios) < _LEAST_EFFICIENCY / 4:
             raise Untrusted("the posterior is far from Gaussian")
         pareto_k = float(smoothed_weights(ratios[None])[1][0])
         states = _walk(ratios.reshape(CHAINS, -1), rng)
         kept = states[:, _WARM_UP::stride].ravel()
         convergence = Convergence.of({"a parameter": points[kept], "the log density": heights[kept]}, CHAINS)
-        fault = f"the Pareto k of its importance ratios is {pareto_k:.2f}" if pareto_k > _MOST_K else ""
-        if not (fault := fault or " and ".join(convergence.faults)):
+        if _efficiency(ratios) < _LEAST_EFFICIENCY:
+            fault = "the posterior is far from Gaussian"
+        elif pareto_k > _MOST_K:
+            fault = f"the Pareto k of its importance ratios is {pareto_k:.2f}"
+        elif not (fault := " and ".join(convergence.faults)):
             accepted = (states == np.arange(states.size).reshape(states.shape))[:, _WARM_UP::stride].ravel()
             stats = {"lp": heights[kept], "accepted": accepted}
             return Chain(points[kept], stats, pareto_k, convergence, importance(ratios))
-        proposal, stride, nu = _matched(proposal, points, ratios), stride + 1, max(nu / 2, 7.0)
+        proposal, stride = replace(proposal.matched(points, ratios), nu=max(proposal.nu / 2, 6.0)), stride + 1
     raise Untrusted(fault)
 
 
+@dataclass(frozen=True, eq=False)
+class _Proposal:
+    """A mixture of Student-t densities, usually of one."""
+
+    parts: tuple[Ellipsoid, ...]
+    shares: np.ndarray
+    nu: float
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        if len(self.parts) == 1:
+            return self.parts[0].draw(count, rng, self.nu)
+        sizes = zip(self.parts, rng.multinomial(count, self.shares), strict=True)
+        points = rng.permutation(np.vstack([part.draw(size, rng, self.nu)[0] for part, size in sizes]))
+        return points, log_sum_exp(self._log_terms(points))
+
+    def matched(self, points: np.ndarray, log_ratios: np.ndarray) -> "_Proposal":
+        """Each part moved towards the moments of the posterior mass that it accounts for."""
+        terms = self._log_terms(points)
+        weights = np.exp(terms - log_sum_exp(terms)) * smoothed_weights(log_ratios[None])[0]
+        masses = weights.sum(axis=1)
+        parts = zip(self.parts, weights, masses, strict=True)
+        moved = tuple(_matched(part, points, each / mass) if mass > 0.02 else part for part, each, mass in parts)
+        return _Proposal(moved, np.maximum(masses, 0.05) / np.maximum(masses, 0.05).sum(), self.nu)
+
+    def _log_terms(self, points: np.ndarray) -> np.ndarray:
+        return np.array([part.log_density(points, self.nu) for part in self.parts]) + np.log(self.shares)[:, None]
+
+
 def _propose(
-    log_density: LogDensity, proposal: Ellipsoid, nu: float, count: int, rng: np.random.Generator
+    log_density: LogDensity, proposal: _Proposal, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Points, the posterior's log density at each, and the log importance ratios."""
-    points, proposed = proposal.draw(count, rng, nu)
+    points, proposed = proposal.draw(count, rng)
     heights = np.empty(count)
     with np.errstate(all="ignore"), progress("Sampling", count) as report:
         for start in range(0, count, 512):
@@ -91,10 +127,9 @@ def _efficiency(log_ratios: np.ndarray) -> float:
     return float(ratios.mean() ** 2 / np.mean(ratios**2))
 
 
-def _matched(proposal: Ellipsoid, points: np.ndarray, log_ratios: np.ndarray) -> Ellipsoid:
+def _matched(proposal: Ellipsoid, points: np.ndarray, weights: np.ndarray) -> Ellipsoid:
     """Move to the weighted mean, and towards the weighted covariance as far as it stands out from its own noise."""
-    weights, size = smoothed_weights(log_ratios[None])[0][0], points.shape[1]
-    centre = weights @ points
+    centre, size = weights @ points, points.shape[1]
     standard = np.linalg.solve(proposal.root, (points - centre).T)
     change = (standard * weights) @ standard.T - np.eye(size)
     noise = math.sqrt(weights @ weights)

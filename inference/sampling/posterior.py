@@ -36,7 +36,7 @@ class SampledPosterior(Posterior, ABC):
     def conditionals(self, table: Table, draws: Draws) -> dict[str, np.ndarray]:
         """What each draw says of each row, as arrays that broadcast to draws x rows.
 
-        For a numeric response: `pit`, the CDF of y at the observation, with the `mean` and `variance` of the
+        For a numeric response: `pit`, the CDF at the observation, with the `mean` and `variance`, all of the
         transformed response. For classes: `log_proba`, draws x rows x classes.
         """
         return {}

@@ -1,0 +1,1 @@
+"""Regression with Student-t noise."""

@@ -1,0 +1,118 @@
+"""The Student-t likelihood of a curve, with starts that outliers cannot pull astray."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betaln, digamma, polygamma
+
+from ...models.linear import LinearSetup
+from ...models.scales import Scale
+from ...tables.table import Table
+from ..linear.sampled import by_stated_noise, guessed_noise, sd_of
+from ..sampling.problem import Guess, Likelihood, ridge
+from ..sampling.sums import sum_log1p
+
+_MAD_TO_SD = 1.4826
+_SEARCH_ROWS, _SUBSETS = 1000, 60
+
+
+class StudentNoise(Likelihood):
+    """nu is `least_nu` plus what `tails` states."""
+
+    def __init__(self, setup: LinearSetup, table: Table, tails: Scale, least_nu: float) -> None:
+        observed, response = setup.observed(table), setup.design.response
+        self.matrix = np.ascontiguousarray(
+            np.column_stack([setup.basis(table), response.forward(observed) - setup.weights.level])
+        )
+        self.basis, self.target = self.matrix[:, :-1], self.matrix[:, -1]
+        self.count, self.spread, self.scales, self.least_nu = len(table), setup.spread, (setup.noise, tails), least_nu
+        self.rounding = 1e-13 * math.hypot(setup.spread, setup.weights.level)
+        jacobian = float(np.sum(response.log_jacobian(observed)))
+        self.constant = jacobian if math.isfinite(jacobian) else 0.0
+
+    def total(self, theta: np.ndarray, scales: Sequence[np.ndarray]) -> np.ndarray:
+        nu = self.least_nu + scales[1]
+        width = sd_of(self.scales[0], scales[0]) * np.sqrt(nu)
+        columns = np.vstack([-theta[:, 0].T, np.ones(len(theta))]) / width
+        misfit = sum_log1p(self.matrix, columns, 1, np.square, lambda ratios: 2 * np.log(np.hypot(1, ratios[:, 0])))
+        return self.constant - self.count * (betaln(0.5, nu / 2) + np.log(width)) - (nu + 1) / 2 * misfit
+
+    def derivatives(self, theta: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        sigma, nu = np.float64(sd_of(self.scales[0], scales[0])), np.float64(self.least_nu + scales[1])
+        z = (self.target - self.basis @ theta[0]) / sigma
+        inverse, half = 1 / (nu + z * z), np.array([nu + 1, nu]) / 2
+        share = z * z * inverse  # From 0 on the curve to 1 for an outlier.
+        by_nu = self.count * (np.subtract(*digamma(half)) - 1 / nu) - np.log1p(z * z / nu).sum()
+        gradient = np.array(
+            [
+                *(((nu + 1) / sigma * z * inverse) @ self.basis),
+                (nu + 1) * share.sum() - self.count,
+                (by_nu + (nu + 1) / nu * share.sum()) / 2,
+            ]
+        )
+        curvature = np.empty((len(gradient), len(gradient)))
+        curvature[:-2, :-2] = (self.basis.T * ((nu + 1) / sigma**2 * inverse * (1 - 2 * share))) @ self.basis
+        across = np.array([2 * nu * (nu + 1) * z, z * (1 - z * z)]) * inverse**2 / sigma
+        curvature[-2:, :-2] = across @ self.basis
+        curvature[:-2, -2:] = curvature[-2:, :-2].T
+        curvature[-2, -2] = 2 * nu * (nu + 1) * share @ inverse
+        curvature[-1, -2] = curvature[-2, -1] = share @ (inverse - share)
+        curvature[-1, -1] = (
+            -self.count * (np.subtract(*polygamma(1, half)) / 4 + 0.5 / nu**2)
+            - (nu - 1) / (2 * nu**2) * share.sum()
+            + (nu + 1) / (2 * nu) * share @ inverse
+        )
+        by_stated_noise(self.scales[0], scales[0], len(gradient) - 2, gradient, curvature)
+        return gradient, curvature
+
+    def guesses(self) -> list[Guess]:
+        """Least squares, and least trimmed squares, which a cluster of outliers far out in x does not move."""
+        theta = _least_squares(self.basis, self.target)
+        if self.count <= 2 * len(theta):
+            return [self._guess(theta, self.spread / 2, 10.0)]
+        trimmed = self.trimmed_fit
+        plain, robust = (self.target - self.basis @ each for each in (theta, trimmed))
+        floor, scale = 1e-12 * self.spread, _MAD_TO_SD * float(np.median(abs(robust)))
+        return [
+            self._guess(theta, max(float(plain.std()), floor), 10.0),
+            self._guess(trimmed, max(scale, floor), 2.0),
+        ]
+
+    def rows_on_one_curve(self) -> int:
+        """How many rows the trimmed fit passes through, but for rounding."""
+        near = abs(self.target - self.basis @ self.trimmed_fit) < 1e-6 * self.spread
+        if 2 * near.sum() <= self.count:
+            return 0
+        theta = np.linalg.lstsq(self.basis[near], self.target[near])[0]
+        return int(np.sum(abs(self.target - self.basis @ theta) < self.rounding))
+
+    @cached_property
+    def trimmed_fit(self) -> np.ndarray:
+        """The best fit to half the rows that Rousseeuw and Van Driessen's (2006) concentration steps find."""
+        rng, width = np.random.default_rng(0), self.basis.shape[1]
+        # Sorting makes the search the same for any order of the rows.
+        order = np.lexsort(self.matrix.T[-2:])
+        rows = order[np.unique(np.linspace(0, self.count - 1, max(_SEARCH_ROWS, 4 * width)).astype(int))]
+        basis, target, half = self.basis[rows], self.target[rows], (len(rows) + width + 1) // 2
+
+        def concentrated(kept: np.ndarray, steps: int) -> tuple[float, np.ndarray, np.ndarray]:
+            for _ in range(steps):
+                theta = _least_squares(basis[kept], target[kept])
+                squares = (target - basis @ theta) ** 2
+                kept = squares.argpartition(half - 1)[:half]
+            return float(squares[kept].sum()), kept, theta
+
+        sizes = basis.std(axis=0) + 1e-9 * abs(basis).max(axis=0) + 1e-300
+        distances = np.linalg.norm((basis - np.median(basis, axis=0)) / sizes, axis=1)
+        subsets = [np.arange(len(rows)), distances.argsort()[:half], abs(target - np.median(target)).argsort()[:half]]
+        subsets += [rng.choice(len(rows), width, replace=False) for _ in range(_SUBSETS if width <= 12 else 0)]
+        return concentrated(min((concentrated(each, 3) for each in subsets), key=lambda found: found[0])[1], 10)[2]
+
+    def _guess(self, theta: np.ndarray, sd: float, nu: float) -> Guess:
+        return Guess(theta[None], {**guessed_noise(self.scales[0], sd), self.scales[1].name: nu})
+
+
+def _least_squares(basis: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return ridge(basis.T @ basis, target @ basis)

@@ -1,0 +1,203 @@
+"""The predictive distribution of a curve plus Gaussian or Student-t noise, from draws of both."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from ..distributions import ScaleMixture
+from .digests import Digests
+
+_LEVELS, _PER_UNIT, _REACH = 48, 64, 18
+
+
+class StudentTable:
+    """Student's CDF for a range of nu, tabulated along asinh(z). SciPy's costs twenty times as much a value."""
+
+    def __init__(self, nus: np.ndarray) -> None:
+        low, high = float(nus.min()), min(float(nus.max()), 1e4)
+        self.levels = np.geomspace(low, high, _LEVELS) if high > low else np.array([low])
+        lower = stdtr(self.levels[:, None], np.sinh(np.arange(-_REACH * _PER_UNIT, 1) / _PER_UNIT))
+        self.table = np.hstack([lower, 1 - lower[:, -2::-1]])
+        self.rises = np.diff(self.table, append=1.0)
+
+    def level(self, nu: np.ndarray) -> np.ndarray:
+        """The nearest tabulated nu. Draws fall on both sides of it, so the error is of second order."""
+        return np.searchsorted(np.sqrt(self.levels[1:] * self.levels[:-1]), nu)
+
+    def cdf_and_slope(self, level: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slope is along asinh(z)."""
+        along = np.clip(np.arcsinh(z), -_REACH, _REACH)
+        along += _REACH
+        along *= _PER_UNIT
+        with np.errstate(invalid="ignore"):
+            cell = along.astype(np.intp)
+        along -= cell
+        cell += level * self.table.shape[1]
+        rise = self.rises.take(cell, mode="clip")
+        along *= rise
+        return along + self.table.take(cell, mode="clip"), rise * _PER_UNIT
+
+
+@dataclass(frozen=True, eq=False)
+class _TabulatedMixture(ScaleMixture):
+    student: StudentTable | None = None
+
+    def cdf(self, t: np.ndarray) -> np.ndarray:
+        return self._cdf_and_pdf(t)[0]
+
+    def _cdf_and_pdf(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert self.student is not None and self.nu is not None
+        z = (t - self.loc) / self.scale
+        cdf, slope = self.student.cdf_and_slope(self.student.level(self.nu), z)
+        return self._average(cdf), self._average(slope / (np.sqrt(1 + z * z) * self.scale))
+
+    def _standard(self, q: float) -> np.ndarray:
+        assert self.student is not None and self.nu is not None
+        return stdtrit(self.student.levels, q)[self.student.level(self.nu)]
+
+
+class NoisyDraws:
+    """Draws of the working weights, the noise scale and, unless the noise is Gaussian, nu."""
+
+    def __init__(self, weights: np.ndarray, level: float, sigma: np.ndarray, nu: np.ndarray | None) -> None:
+        self.level, self.sigma, self.nu, self.width = level, sigma, nu, weights.shape[1]
+        self.digests = Digests(np.column_stack([weights, np.log(sigma), *([] if nu is None else [np.log(nu)])]))
+
+    @cached_property
+    def student(self) -> StudentTable:
+        return StudentTable(np.exp(np.concatenate([tier[:, -1] for tier in self.digests.tiers])))
+
+    def curves(self, matrix: np.ndarray, tier: int = -1) -> np.ndarray:
+        return self.level + self.digests.tiers[tier][:, : self.width] @ matrix.T
+
+    def mixture(self, matrix: np.ndarray, tier: int = -1) -> ScaleMixture:
+        draws = self.digests.tiers[tier]
+        parts = np.full((len(draws), 1), 1 / len(draws)), self.curves(matrix, tier), np.exp(draws[:, [self.width]])
+        if self.nu is None:
+            return ScaleMixture(*parts)
+        nu = np.exp(draws[:, -1:])
+        return _TabulatedMixture(*parts, nu, student=self.student) if len(draws) > 1 else ScaleMixture(*parts, nu)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The curve itself at rows of the working basis, as a `Distribution`."""
+
+    draws: NoisyDraws
+    matrix: np.ndarray
+
+    @cached_property
+    def sd(self) -> np.ndarray:
+        return np.linalg.norm(self.draws.digests.root[:, : self.draws.width] @ self.matrix.T, axis=0)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.draws.level + self.matrix @ self.draws.digests.mean[: self.draws.width], self.sd**2
+
+    def has_moment(self, order: float) -> bool:
+        return True
+
+    def expectation(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return function(self.draws.curves(self.matrix, self._middle)).mean(axis=0)
+
+    def log_moment(self, rate: float) -> np.ndarray:
+        return self._each(abs(rate) * self.sd, lambda tier, rows: self._smoothed(tier, rows, 0.0).log_moment(rate))
+
+    def cdf(self, t: np.ndarray) -> np.ndarray:
+        below = self._each(None, lambda _, rows: (self.draws.curves(self.matrix[rows]) <= t[rows]).mean(axis=0))
+        return below + 0 * self.sd
+
+    def logpdf(self, t: np.ndarray) -> np.ndarray:
+        """A kernel estimate, by Silverman's rule."""
+        width = min(1.06 * len(self.draws.sigma) ** -0.2, 1.0)
+        return self._each(None, lambda tier, rows: self._smoothed(tier, rows, width).logpdf(t[rows]))
+
+    def quantile(self, q: float) -> np.ndarray:
+        weights = self.draws.digests.values[:, : self.draws.width]
+        below, share = divmod(q * (len(weights) - 1), 1)
+
+        def compute(_: int, rows: np.ndarray) -> np.ndarray:
+            curves = self.matrix[rows] @ weights.T
+            curves.partition(int(below))
+            low = curves[:, int(below)]
+            return low + share * (curves[:, int(below) + 1 :].min(axis=1) - low) if share else low
+
+        return self.draws.level + self._each(None, compute)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        picks = rng.integers(len(self.draws.sigma), size=count)
+        return self._noised(
+            self.draws.level + self.draws.digests.values[picks, : self.draws.width] @ self.matrix.T, picks, rng
+        )
+
+    @property
+    def _middle(self) -> int:
+        return max(len(self.draws.digests.tiers) - 2, 0)
+
+    def _noised(self, curves: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return curves
+
+    def _smoothed(self, tier: int, rows: np.ndarray, width: float) -> ScaleMixture:
+        curves = self.draws.curves(self.matrix[rows], tier)
+        return ScaleMixture(np.full((len(curves), 1), 1 / len(curves)), curves, width * self.sd[None, rows])
+
+    def _each(self, spread: np.ndarray | None, compute: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Without a `spread`, every row takes all the draws."""
+        return self.draws.digests.by_spread(np.full(len(self.matrix), np.inf) if spread is None else spread, compute)
+
+
+@dataclass(frozen=True, eq=False)
+class Noisy(Curve):
+    """The curve plus noise. E exp(r t) exists for |r| below `rate_limit`."""
+
+    rate_limit: float = math.inf
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        (mean, variance), nu = super().moments(), self.draws.nu
+        if not self.has_moment(2):
+            return (mean if self.has_moment(1) else mean + math.inf), mean + math.inf
+        return mean, variance + np.mean(self.draws.sigma**2 * (1 if nu is None else nu / (nu - 2)))
+
+    def has_moment(self, order: float) -> bool:
+        return self.draws.nu is None or bool(order < self.draws.nu.min())
+
+    def expectation(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return self.draws.mixture(self.matrix, 0).expectation(function)
+
+    def log_moment(self, rate: float) -> np.ndarray:
+        if self.draws.nu is not None or abs(rate) >= self.rate_limit:
+            return self.sd + math.inf
+        spread = np.hypot(rate * self.sd, np.std((rate * self.draws.sigma) ** 2 / 2))
+        return self._mixed(spread, lambda mixture, _: mixture.log_moment(rate))
+
+    def cdf(self, t: np.ndarray) -> np.ndarray:
+        return self._mixed(self._spread(2.0), lambda mixture, rows: mixture.cdf(t[rows]))
+
+    def logpdf(self, t: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            terms = self._each(np.zeros(len(t)), lambda tier, rows: self._log_spread(rows, t))
+        spread = np.maximum(terms, self._spread(1.0))
+        return self._mixed(spread, lambda mixture, rows: mixture.logpdf(t[rows]))
+
+    def quantile(self, q: float) -> np.ndarray:
+        depth = math.sqrt(max(-2 * math.log(min(q, 1 - q)) - 3, 1.0))  # About the Gaussian's z at q.
+        return self._mixed(self._spread(depth), lambda mixture, _: mixture.quantile(q))
+
+    def _log_spread(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return self.draws.mixture(self.matrix[rows], 0).log_terms(t[rows]).std(axis=0)
+
+    def _spread(self, z: float) -> np.ndarray:
+        """Roughly, the sd over the draws of a log tail probability, z noise sds from the curve."""
+        noise = np.linalg.norm(self.draws.digests.root[:, self.draws.width])
+        return z * np.hypot(self.sd / math.exp(self.draws.digests.mean[self.draws.width]), z * noise)
+
+    def _mixed(self, spread: np.ndarray, compute: Callable[[ScaleMixture, np.ndarray], np.ndarray]) -> np.ndarray:
+        return self._each(spread, lambda tier, rows: compute(self.draws.mixture(self.matrix[rows], tier), rows))
+
+    def _noised(self, curves: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        nu = self.draws.nu
+        noise = rng.standard_normal(curves.shape) if nu is None else rng.standard_t(nu[picks, None], curves.shape)
+        return curves + self.draws.sigma[picks, None] * noise

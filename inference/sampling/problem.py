@@ -1,0 +1,210 @@
+"""The posterior density of a model with weights and a few scales, in NumPy, and its Gaussian approximation."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...models.scales import Scale
+from .laplace import Mode, find_mode, inverse_root
+from .space import Slot, Space, Values
+
+ROWS_PER_PARAMETER = 10  # With fewer, a posterior is not taken to be near a Gaussian.
+_NEGLIGIBLE = 12.0  # A peak whose mass is this many nats below another's is ignored.
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """A place to start climbing: outputs x weights of theta, and the likelihood's learnt scales as they are stated."""
+
+    theta: np.ndarray
+    scales: dict[str, float]
+
+
+class Likelihood(ABC):
+    """Of some rows, given theta and the `scales`. `spread` is the size of what the weights predict."""
+
+    count: int
+    spread: float = 1.0
+    scales: Sequence[Scale] = ()
+
+    @abstractmethod
+    def total(self, theta: np.ndarray, scales: Sequence[np.ndarray]) -> np.ndarray:
+        """The log likelihood of each of many draws."""
+
+    @abstractmethod
+    def derivatives(self, theta: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and minus the Hessian, by the flattened theta and then every scale as it is stated."""
+
+    @abstractmethod
+    def guesses(self) -> list[Guess]:
+        """A start near each peak that it may have."""
+
+    def hardship(self) -> str:
+        """Why its posterior is known to be far from Gaussian, as a clause."""
+        return ""
+
+    def no_maximum(self) -> str:
+        """Why it is known to have no maximum, as a clause."""
+        return ""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Densities are along the unconstrained axes, except that `plain` variables are taken without their Jacobians.
+
+    A prior that has priors of its own is replaced by a weak one: NUTS then takes only its coordinates from here.
+    """
+
+    space: Space
+    likelihood: Likelihood
+    plain: Collection[str] = ()
+    has_prior: bool = True
+
+    def log_likelihood(self, values: Values) -> np.ndarray:
+        scales = [self.space.stated(scale, values) for scale in self.likelihood.scales]
+        return self.likelihood.total(self.space.theta(values), scales)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        values = self.space.values(points)
+        total = self.log_likelihood(values)
+        if self.has_prior:
+            total = total + self.space.common_log_prior(values)
+            total += sum(self._log_prior(slot, points[:, slot.at]).sum(axis=1) for slot in self.space.slots.values())
+        return total
+
+    def derivatives(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and minus the Hessian. They leave out how z depends on alpha, which is held while climbing."""
+        space, scales = self.space, self.likelihood.scales
+        values, width = space.values(point[None]), space.weight_count
+        stated = [float(space.stated(scale, values)[0]) for scale in scales]
+        slope, bend = self.likelihood.derivatives(space.theta(values)[0], stated)
+        slope[:width], bend[:width] = space.pulled(slope[:width]), space.pulled(bend[:width])
+        bend[:, :width] = space.pulled(bend[:, :width].T).T
+        learnt = [*range(width), *(width + k for k, scale in enumerate(scales) if scale.is_learnt)]
+        gradient, curvature = np.zeros(space.size), np.zeros((space.size, space.size))
+        gradient[: len(learnt)], curvature[: len(learnt), : len(learnt)] = slope[learnt], bend[np.ix_(learnt, learnt)]
+        first, second = np.ones(space.size), np.zeros(space.size)
+        for slot in space.slots.values():
+            first[slot.at], second[slot.at] = slot.slopes(point[slot.at])
+        curvature *= first * first[:, None]
+        gradient, diagonal = gradient * first, curvature.diagonal() - gradient * second
+        if self.has_prior:
+            sds = np.tile(space.weights.sds(space.stated(space.weights.alpha, values)[0]), space.outputs)
+            gradient[: len(sds)] -= point[: len(sds)] / sds**2
+            diagonal[: len(sds)] += sds**-2
+            for slot in space.slots.values():
+                rise, fall = self._prior_derivatives(slot, point[slot.at], diagonal[slot.at])
+                gradient[slot.at] += rise
+                diagonal[slot.at] += fall
+        np.fill_diagonal(curvature, diagonal)
+        return gradient, curvature
+
+    def peaks(self, marginal: bool = False) -> list[Mode]:
+        """The peaks that hold any mass, the heaviest first.
+
+        The joint density of the weights and a scale that governs them can peak far from its mass, or nowhere. So alpha,
+        and the noise where rows are few or `marginal` is set, go to their modes with the rest integrated out.
+        """
+        is_small = self.likelihood.count < ROWS_PER_PARAMETER * self.space.size
+        names = ["alpha", *(["sigma", "beta"] if marginal or is_small else [])]
+        outer = [self.space.slots[name].at.start for name in names if name in self.space.slots and self.has_prior]
+        found = [self._marginal(start, outer) if outer else self.climb(start) for start in self.starts()]
+        found.sort(key=lambda mode: (not mode.converged, -np.nan_to_num(mode.log_integral, nan=-np.inf)))
+        peaks = found[:1]
+        for mode in found[1:]:
+            apart = (np.linalg.norm(np.linalg.solve(each.root, mode.centre - each.centre)) > 1 for each in peaks)
+            if mode.converged and mode.log_integral > peaks[0].log_integral - _NEGLIGIBLE and all(apart):
+                peaks.append(mode)
+        return peaks
+
+    def climb(self, start: np.ndarray, held: Sequence[int] = ()) -> Mode:
+        """The nearest mode, with some coordinates held. Those have a root of 1 and no slope."""
+        held = list(held)
+
+        def derivatives(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            gradient, curvature = self.derivatives(point)
+            gradient[held], curvature[held], curvature[:, held] = 0.0, 0.0, 0.0
+            curvature[held, held] = 1.0
+            return gradient, curvature
+
+        return find_mode(self.log_density, start, derivatives)
+
+    def starts(self) -> list[np.ndarray]:
+        """Where the data point, and also where any heavy-tailed priors do, as that can be a second peak."""
+        space, starts = self.space, []
+        for guess in self.likelihood.guesses():
+            scales = {name: np.array([guess.scales.get(name, 1.0)]) for name in space.slots}
+            margins = {name: value / 10 for name, value in scales.items()}
+            margins |= {slot.name: reach / 50 for slot, reach in zip(space.given, self._reaches, strict=True)}
+            starts.append(space.point(scales | space.weight_values(guess.theta[None]), margins))
+        sharp = [slot for slot in space.given if slot.prior.name not in ("Normal", "Flat") and slot.prior.is_proper]
+        if self.has_prior and sharp and not space.is_hierarchical:
+            point = starts[0].copy()
+            for slot in sharp:
+                middle = np.median(slot.prior.draw(51, np.random.default_rng(0)))
+                point[slot.at] = slot.axis(np.array([middle]), 1e-9)
+            starts.append(self.climb(point, self._held_with(sharp)).centre)
+        return starts
+
+    def _held_with(self, slots: list[Slot]) -> list[int]:
+        slots = [*slots, *([self.space.slots["alpha"]] if "alpha" in self.space.slots else [])]
+        return [at for slot in slots for at in range(slot.at.start, slot.at.stop)]
+
+    @property
+    def _reaches(self) -> np.ndarray:
+        return self.space.reaches * self.likelihood.spread
+
+    def _log_prior(self, slot: Slot, axis: np.ndarray) -> np.ndarray:
+        if not slot.prior.is_hierarchical:
+            density = slot.prior.log_density(slot.value(axis))
+        elif slot in self.space.given:
+            density = -0.5 * (slot.value(axis) / self._reaches[self.space.given.index(slot)]) ** 2
+        else:
+            return -0.5 * (axis / 10) ** 2
+        return density if slot.name in self.plain else density + np.log(abs(slot.slopes(axis)[0]))
+
+    def _prior_derivatives(self, slot: Slot, axis: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By differences, over a hundredth of the sd that the `known` curvature and the prior's own leave."""
+        widest = 1.0
+        if slot in self.space.given and slot.prior.support == (-math.inf, math.inf):
+            widest = self._reaches[self.space.given.index(slot)]
+        known, fall = abs(known) + widest**-2, np.zeros_like(axis)
+        for _ in range(2):
+            step = np.maximum(0.01 / np.sqrt(known + abs(fall)), 1e-12 * abs(axis))
+            behind, here, ahead = self._log_prior(slot, axis + np.array([[-1], [0], [1]]) * step)
+            fall = (2 * here - ahead - behind) / step**2
+        return (ahead - behind) / (2 * step), fall
+
+    def _marginal(self, start: np.ndarray, outer: list[int]) -> Mode:
+        """Climb the Laplace marginal of the `outer` coordinates by parabolas. The others follow them linearly."""
+        mode, axes, steps = self.climb(start, outer), np.eye(len(start)), dict.fromkeys(outer, 0.3)
+        columns, is_settled = {}, False
+        for _ in range(25):
+            is_settled = True
+            for at, step in steps.items():
+                below, above = (self.climb(mode.centre + sign * step * axes[at], outer) for sign in (-1, 1))
+                rise = (above.log_integral - below.log_integral) / 2
+                bend = 2 * mode.log_integral - above.log_integral - below.log_integral
+                if not math.isfinite(rise + bend):
+                    return replace(mode, converged=False)
+                sd = min(step / math.sqrt(bend), 3.0) if bend > 0 else 1.0
+                move = float(np.clip(step * rise / bend, -2, 2)) if bend > 0 else math.copysign(1.0, rise)
+                slope = (above.centre - below.centre) / (2 * step)
+                columns[at], steps[at] = slope * sd, min(sd / 5, 0.3)
+                is_settled &= abs(move) < 0.03 * sd and step < sd / 3
+                mode = self.climb(mode.centre + move * slope, outer)
+            if is_settled:
+                break
+        root = mode.root.copy()
+        for at, column in columns.items():
+            root[:, at] = column
+        return Mode(mode.centre, root, mode.height, mode.converged and is_settled)
+
+
+def ridge(gram: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    """Least squares from sums of products, good enough for a start even where the columns are collinear."""
+    root = inverse_root(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))[0]
+    return root @ (cross @ root)

@@ -1,0 +1,194 @@
+"""Which engine answers a `Problem`: the fast chain where it can be trusted, NUTS elsewhere, or an approximation."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...tables.errors import NotAvailable, PosterityError, counted
+from ..posterior import Draws, Evidence, Request, chains_for
+from .convergence import CHAINS
+from .laplace import Mode
+from .metropolis import Untrusted, run_chain
+from .posterior import trimmed
+from .problem import ROWS_PER_PARAMETER, Problem
+from .psis import GOOD_K, smoothed_weights
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+NUDGE = 1e-3  # In sds.
+_FEW_ROWS = 60
+_IMPROPER = "A flat prior is improper, so there is no evidence. Give every parameter a proper prior."
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Draws of the free variables, or one point with the values a `NUDGE` ahead and behind it as its `spread`.
+
+    `doubts` are reasons not to rely on it.
+    """
+
+    method: str
+    route: str
+    draws: Draws
+    evidence: Evidence | str = "A point estimate has no log evidence. Fit with method='auto'."
+    doubts: tuple[str, ...] = ()
+    log_correction: np.ndarray | None = None
+    spread: dict[str, np.ndarray] | None = None
+
+
+def solve(problem: Problem, request: Request, define: Callable[[], "pm.Model"], with_evidence: bool = True) -> Answer:
+    """`define` gives the PyMC model, should NUTS be needed."""
+    if request.method in ("map", "laplace") and problem.space.is_hierarchical:
+        raise NotAvailable(
+            f"There is no {request.method} route, because a prior has priors of its own and the joint density need not "
+            "peak where its mass is. Use method='auto' to sample."
+        )
+    if request.method == "map":
+        return _maximum_posterior(problem)
+    peaks, reason = problem.peaks(), ""
+    is_proper = all(slot.prior.is_proper for slot in problem.space.slots.values())
+    if request.method == "laplace":
+        answer = _laplace(problem, peaks, request)
+    else:
+        try:
+            answer = _fast_chain(problem, peaks, request) if request.method == "auto" else None
+        except Untrusted as fault:
+            answer, reason = None, f" The fast chain does not suit, as {fault}."
+        if answer is None:
+            answer = _nuts(problem, peaks, request, define(), with_evidence and is_proper)
+    return replace(answer, route=answer.route + reason, evidence=answer.evidence if is_proper else _IMPROPER)
+
+
+def point(problem: Problem, mode: Mode, method: str, route: str) -> Answer:
+    """A mode as a point estimate."""
+    nudged = mode.centre + NUDGE * np.vstack([mode.root.T, -mode.root.T])
+    return Answer(method, route, Draws(problem.space.values(mode.centre[None])), spread=problem.space.values(nudged))
+
+
+def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
+    space, count = problem.space, problem.likelihood.count
+    if space.is_hierarchical:
+        raise Untrusted("a prior has priors of its own")
+    if hardship := problem.likelihood.hardship():
+        raise Untrusted(hardship)
+    # With few rows a posterior can have a long tail that no proposal reaches, and so no diagnostic sees.
+    if count < max(_FEW_ROWS, ROWS_PER_PARAMETER * space.size) and len(peaks) == 1:
+        raise Untrusted(f"{counted(count, 'row')} are few for {counted(space.size, 'parameter')}")
+    chain = run_chain(problem.log_density, peaks[0], request.draws, request.rng("metropolis"), peaks[1:])
+    draws = Draws(space.values(chain.points), chains=CHAINS, sample_stats=chain.sample_stats)
+    around = "the Laplace fit" if len(peaks) == 1 else f"each of {len(peaks)} peaks"
+    route = (
+        f"Independence Metropolis in {CHAINS} chains, with Student-t proposals around {around}: "
+        f"{chain.sample_stats['accepted'].mean():.0%} accepted, Pareto k {chain.pareto_k:.2f}."
+    )
+    return Answer("metropolis", route, trimmed(draws, request.draws), chain.evidence)
+
+
+def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model", with_evidence: bool) -> Answer:
+    from .compiled import Whitening
+    from .nuts import run_nuts
+
+    mode, is_split = peaks[0], len(peaks) > 1 and not problem.space.is_hierarchical
+    whitening = Whitening(mode.centre, _tamed(problem, mode), problem.space.names)
+    starts = np.array([each.centre for each in peaks]) if is_split else None
+    run = run_nuts(model, request, whitening=whitening, starts=starts, warn=False)
+    doubts, evidence = run.notes, "A run that failed its diagnostics gives no evidence."
+    if is_split and not doubts:
+        distances = [np.linalg.norm(np.linalg.solve(p.root, (run.points - p.centre).T), axis=0) for p in peaks]
+        missed = [p for k, p in enumerate(peaks) if k not in np.argmin(distances, axis=0)]
+        if any(each.log_integral > mode.log_integral - 4 for each in missed):
+            doubts = (
+                "The posterior has several peaks and NUTS stayed on one, so do not rely on these draws. "
+                "Look for a cluster of outliers, or for a prior that conflicts with the data.",
+            )
+    found: Evidence | str = evidence
+    if with_evidence and (run.convergence.r_hat < 1.05 and (run.notes or not doubts)):
+        try:
+            found = run.evidence(request.rng("evidence"))
+        except NotAvailable as error:
+            found = str(error)
+    return Answer("nuts", run.route, run.draws, found, doubts)
+
+
+def _tamed(problem: Problem, mode: Mode) -> np.ndarray:
+    """The mode's root, with no scale so loose that a chain would start many orders of magnitude away."""
+    root, width = mode.root.copy(), problem.space.weight_count
+    root[width:] /= np.maximum(np.linalg.norm(root[width:], axis=1, keepdims=True), 1.0)
+    return root
+
+
+def _laplace(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
+    mode = peaks[0]
+    if not mode.converged:
+        raise NotAvailable("The posterior has no smooth peak for Laplace's approximation. Use method='auto' to sample.")
+    points, proposed = mode.draw(max(request.draws, 1000), request.rng("laplace"))
+    with np.errstate(all="ignore"):
+        ratios = np.nan_to_num(problem.log_density(points) - proposed, nan=-np.inf, neginf=-np.inf)
+    weights, (shape,) = smoothed_weights(ratios[None])
+    doubts = ()
+    if shape > GOOD_K or len(peaks) > 1 or (weights**2).sum() * len(points) > 4:
+        found = "the posterior has several peaks" if len(peaks) > 1 else f"Pareto k is {shape:.2f}"
+        doubts = (f"Laplace's approximation is poor here ({found}). Use method='auto' to sample the posterior itself.",)
+    draws = Draws(problem.space.values(points[: request.draws]), chains=chains_for(request.draws))
+    # Importance sampling would correct the approximation by this much.
+    top = ratios.max()
+    error = abs(top + math.log(np.exp(ratios - top).mean()) - mode.log_integral)
+    route = "Laplace's approximation: independent draws from a Gaussian at the mode, with scales on their logs."
+    evidence = Evidence(mode.log_integral, "Laplace's approximation", error)
+    return Answer("laplace", route, draws, evidence, doubts, np.maximum(ratios - top, -700)[: request.draws])
+
+
+def for_mode(problem: Problem) -> tuple[Problem, dict[str, int]]:
+    """The density that MAP climbs, and the coordinates of the scales that it first sets to their marginal mode.
+
+    Each parameter's mode is as its prior states it; under the default prior, it is that of ln sigma.
+    """
+    space = problem.space
+    scales = [scale.name for scale in space.scales if scale.is_learnt and not scale.is_default]
+    marginal = {name: space.slots[name].at.start for name in ("sigma", "beta", "alpha") if name in space.slots}
+    return replace(problem, plain={*scales, *(slot.name for slot in space.given)}), marginal
+
+
+def _maximum_posterior(problem: Problem) -> Answer:
+    (plain, marginal), space = for_mode(problem), problem.space
+    held, scales = list(marginal.values()), set(plain.plain) - {slot.name for slot in space.given}
+    start = replace(problem, plain=scales).peaks(marginal=True)[0].centre
+    mode = plain.climb(start, held)
+    if any(not slot.prior.is_gaussian_or_flat for slot in space.given):
+        mode = _polished(plain, mode, held)
+    elif not mode.converged:
+        raise PosterityError("The posterior has no mode that could be found. Use method='auto' to sample it.")
+    root = mode.root.copy()
+    root[:, held] = 0.0
+    route = "MAP by Newton's method" + (f", at the marginal mode of {' and '.join(marginal)}." if marginal else ".")
+    return point(plain, replace(mode, root=root), "map", route)
+
+
+def _polished(problem: Problem, mode: Mode, held: list[int]) -> Mode:
+    """Newton's method stalls at a kink, such as a Laplace prior's, so search along each coefficient in turn."""
+    from scipy.optimize import minimize_scalar
+
+    given = [at for slot in problem.space.given for at in range(slot.at.start, slot.at.stop)]
+    centre, height = mode.centre, mode.height
+    with np.errstate(all="ignore"):
+        sds = 1 / np.sqrt(abs(replace(problem, has_prior=False).derivatives(centre)[1].diagonal()[given]))
+        moves = np.eye(len(centre))[given] * np.minimum(sds, 100 * np.linalg.norm(mode.root[given], axis=1))[:, None]
+        for _ in range(200):
+            before = height
+            for move in moves:
+                with suppress(ValueError, RuntimeError):
+                    found = minimize_scalar(
+                        lambda step, at=centre, move=move: -problem.log_density((at + step * move)[None])[0], (0, 0.01)
+                    )
+                    if -found.fun > height and math.isfinite(found.fun):
+                        centre, height = centre + found.x * move, -found.fun
+            rest = problem.climb(centre, [*held, *given])
+            centre, height = rest.centre, rest.height
+            if not height - before > 1e-9:
+                break
+    return replace(mode, centre=centre, height=height)
