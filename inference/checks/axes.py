@@ -67,7 +67,7 @@ class Axis:
         return (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
     def bins(self, most: int) -> np.ndarray:
-        """Each row's bin, counting from 0 with none empty. Bins hold about as many rows each, and ties stay together."""
+        """Each row's bin, from 0 with none empty. Bins are of about equal size, and ties stay together."""
         if self.levels is not None or self.distinct <= most:
             return self._ties[0]
         coarse = (self.ranks * most).astype(int)

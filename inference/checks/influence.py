@@ -1,67 +1,92 @@
 """Rows that the others do not lead one to expect, and that move the fit."""
 
+from collections.abc import Iterator
+from functools import partial, reduce
+
 import numpy as np
-from scipy.special import gammaincc, gammainccinv, ndtr
+from scipy.special import gammaincc, gammainccinv
 
 from ...tables.errors import counted
+from ...tables.rows import joined
 from ...tables.table import Table
 from ..fit import Fit
-from ..posterior import Draws
+from ..posterior import Draws, Posterior
 from . import limits
 from .findings import Finding
-from .residuals import Residuals
 from .wording import figure, has_heavy_tailed_noise, series
 
 NAME = "influential rows"
 _BLOCK_VALUES = 2**19
+_SUSPECTS = 100
 
 
-def surprise_of_numbers(fit: Fit, residuals: Residuals) -> np.ndarray:
-    """For each sampled row, the chance that any row would lie so far out."""
-    chances = np.ones(len(fit.sampled_rows))
-    chances[residuals.layout.positions] = 2 * ndtr(-abs(residuals.scores)) * len(residuals.scores)
-    return chances
+def of_numbers(fit: Fit, draws: Draws) -> Finding:
+    """One wild row can spoil a fit of any size, so a large table is searched in full and not by its sample."""
+    table, left_out = fit.sampled_rows, fit.sampled_left_out
+    if len(table) < fit.rows_used:
+        shortlist = partial(_suspects, fit.posterior, draws.thinned(4))
+        table = reduce(lambda first, second: shortlist(joined(first, second)), fit.rows.map(shortlist))
+        left_out = fit.posterior.leave_one_out(fit.rows, table)
+    assert left_out.pit is not None
+    surprise = 2 * np.minimum(left_out.pit, 1 - left_out.pit) * fit.rows_used
+    return _finding(fit, table, draws, surprise, left_out.scores)
 
 
-def surprise_of_labels(proba: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The expected number of rows with a label as improbable as each row's own."""
-    ordered = np.sort(proba, axis=None)
-    return np.cumsum(ordered)[np.searchsorted(ordered, proba[np.arange(len(codes)), codes], side="right") - 1]
+def of_classes(fit: Fit, draws: Draws, proba: np.ndarray, codes: np.ndarray) -> Finding:
+    ordered, own = np.sort(proba, axis=None), proba[np.arange(len(codes)), codes]
+    surprise = np.cumsum(ordered)[np.searchsorted(ordered, own, side="right") - 1]
+    return _finding(fit, fit.sampled_rows, draws, surprise, fit.sampled_left_out.scores)
 
 
-def surprise_of_scores(scores: np.ndarray, columns: int) -> np.ndarray:
+def of_joint(fit: Fit, draws: Draws) -> Finding:
     """A Gaussian's log density falls short of its peak by a Gamma(columns / 2) amount.
 
     That tail is matched at the lowest tenth of the scores, so that a mixture's broad component does not count as odd,
-    and stretched as a Student-t predictive on few rows stretches it.
+    and stretched as a Student-t predictive on few rows stretches it. In a table of counts, a rare row is no fault.
     """
-    rows = len(scores)
+    scores, target = fit.sampled_left_out.scores, fit.posterior.target
+    rows, columns = len(scores), len(target.names)
     shortfall = (np.quantile(scores, 0.1, method="higher") - scores) * max(rows - 2 * columns, 1) / (rows + columns)
-    return rows * gammaincc(columns / 2, np.maximum(gammainccinv(columns / 2, 0.1) + shortfall / 1.5, 0))
+    surprise = rows * gammaincc(columns / 2, np.maximum(gammainccinv(columns / 2, 0.1) + shortfall / 1.5, 0))
+    return _finding(fit, fit.sampled_rows, draws, surprise if target.kind == "density" else np.ones(rows), scores)
 
 
-def shifts(fit: Fit, table: Table, draws: Draws) -> np.ndarray:
-    """The posterior sd of each row's log likelihood.
+def log_likelihoods(posterior: Posterior, table: Table, draws: Draws) -> Iterator[np.ndarray]:
+    """Draws x rows, for one block of rows at a time."""
+    step = max(16, _BLOCK_VALUES // max(len(draws), posterior.parameter_count))
+    return (posterior.log_likelihood(table.take(slice(at, at + step)), draws) for at in range(0, len(table), step))
 
-    To first order, it is the most that dropping the row moves any estimate, in posterior sds of that estimate.
+
+def shifts(posterior: Posterior, table: Table, draws: Draws) -> np.ndarray:
+    """The posterior sd of each row's log likelihood; for a point estimate, the negative log likelihood.
+
+    To first order, that sd is the most that dropping the row moves any estimate, in posterior sds of that estimate.
     """
-    step = max(1, _BLOCK_VALUES // len(draws))
-    blocks = (
-        fit.posterior.log_likelihood(table.take(slice(at, at + step)), draws) for at in range(0, len(table), step)
-    )
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(np.concatenate([block.std(axis=0) for block in blocks]), nan=np.inf, posinf=np.inf)
+        blocks = log_likelihoods(posterior, table, draws)
+        values = np.concatenate([block.std(axis=0) if len(draws) > 1 else -block[0] for block in blocks])
+    return np.where(np.isnan(values), np.inf, values)
 
 
-def influential_rows(fit: Fit, draws: Draws, surprise: np.ndarray) -> Finding:
-    table = fit.sampled_rows
+def _suspects(posterior: Posterior, draws: Draws, table: Table) -> Table:
+    if len(table) <= _SUSPECTS:
+        return table
+    return table.take(np.sort(np.argpartition(-shifts(posterior, table, draws), _SUSPECTS)[:_SUSPECTS]))
+
+
+def _finding(fit: Fit, table: Table, draws: Draws, surprise: np.ndarray, scores: np.ndarray) -> Finding:
+    """`surprise` is the number of rows that the model expects to be as improbable as each."""
     flagged = surprise < limits.OUTLIER_LEVEL
     if len(draws) > 1:
-        measure, measure_name, threshold = shifts(fit, table, draws), "shift in posterior sds", limits.LEAST_SHIFT
+        measure, measure_name, threshold = (
+            shifts(fit.posterior, table, draws),
+            "shift in posterior sds",
+            limits.LEAST_SHIFT,
+        )
         flagged &= measure > threshold
     else:
-        scores = fit.sampled_left_out.scores
-        measure, measure_name, threshold = np.median(scores) - scores, "log score below the median", np.nan
+        typical = np.median(fit.sampled_left_out.scores)
+        measure, measure_name, threshold = typical - scores, "log score below the median", np.nan
     # Student-t noise is there to absorb such rows.
     flagged &= not has_heavy_tailed_noise(fit)
     order = np.lexsort((-measure, ~flagged))[:500]

@@ -15,6 +15,16 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     return left[:, sizes > 1e-11 * sizes[0]]
 
 
+def resistant_residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """From Huber's fit. Least squares would spread the error of a wild row over all the others."""
+    left = values
+    for _ in range(10):
+        bend = max(2 * np.median(abs(left)), 1e-12)
+        weighted = basis.T * (bend / np.maximum(abs(left), bend))
+        left = values - basis @ np.linalg.lstsq(weighted @ basis, weighted @ values)[0]
+    return left
+
+
 @dataclass(frozen=True)
 class Gain:
     """`share` is the part of the residual variance explained, beyond what chance would. `merit` ranks rival terms."""

@@ -53,10 +53,8 @@ class Statistic:
     def __str__(self) -> str:
         low, high = np.quantile(self.replicates, [0.05, 0.95], method="nearest")
         observed, *ends = (figure(value, high - low) for value in (self.observed, low, high))
-        tail = f"{'at most ' * (self.tail < 1.5 / len(self.replicates))}{self.tail:.2g}"
-        return (
-            f"the {self.name} is {observed}, against {' to '.join(ends)} in 90% of replicates (tail probability {tail})"
-        )
+        tail = f"tail probability {'at most ' * (self.tail < 1.5 / len(self.replicates))}{self.tail:.2g}"
+        return f"the {self.name} is {observed}, against {' to '.join(ends)} in 90% of replicates ({tail})"
 
 
 def posterior_predictive(fit: Fit, draws: Draws, own: Statistics) -> list[Finding]:

@@ -19,10 +19,10 @@ _DRAWS = 2000
 _INFLUENCE_DRAWS = 200
 _MOST_CLASSES = 12
 
-_OF_NUMBERS = ("curvature", "interaction", "unequal variance", "skew", "heavy tails", "influential rows", "coverage", "LOO-PIT")  # fmt: skip
-_OF_CLASSES = ("curvature", "interaction", "influential rows", "calibration")
-
 _MEAN = ("curvature", "interaction")
+_OF_NUMBERS = (*_MEAN, "unequal variance", "skew", "heavy tails", "influential rows", "coverage", "LOO-PIT")
+_OF_CLASSES = (*_MEAN, "influential rows", "calibration")
+
 _ANY = ("prior sensitivity", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows")
 # A warning on the left is to be expected, and adds nothing, beside any of those on the right.
 _CAUSES = {
@@ -74,14 +74,13 @@ def _of_numbers(fit: Fit, draws: Draws) -> list[Finding]:
     mean = structure.findings(fit, residuals.layout, search)
     variance, noise = unequal_variance(fit, residuals, noise)
     cause = next((each.name for each in (*mean, variance) if each.verdict == "warning"), None)
-    # No correction is perfect, so what shows after one must be the clearer.
-    strictness = 100 if cause else 1
-    skew, tails = shape.skew(fit, noise, strictness), shape.heavy_tails(fit, residuals, noise, strictness)
-    rows = influence.influential_rows(fit, draws, influence.surprise_of_numbers(fit, residuals))
-    if cause and abs(noise).max() < 4.5 * noise.std():
-        rows = replace(rows, follows=cause)
-    elif skew.verdict == "warning" and not tails.follows:
-        rows = replace(rows, follows="skew")
+    skew, tails = shape.skew(fit, noise, cause), shape.heavy_tails(fit, residuals, noise, cause)
+    rows = influence.of_numbers(fit, draws)
+    if tails.follows != influence.NAME:
+        if cause and abs(noise).max() < 4.5 * noise.std():
+            rows = replace(rows, follows=cause)
+        elif skew.verdict == "warning":
+            rows = replace(rows, follows="skew")
     if search.found and search.found[0].gain.share > 0.9:  # The noise is lost in the error of the correction.
         variance, skew, tails = (replace(each, follows=cause) for each in (variance, skew, tails))
     coverage = calibration.coverage(fit, residuals, variance)
@@ -102,7 +101,7 @@ def _of_classes(fit: Fit, draws: Draws) -> list[Finding]:
     chosen = np.array([1]) if len(classes) == 2 else np.sort(common)
     outcomes, expected = (codes[layout.positions] == chosen[:, None]).astype(float), proba[layout.positions].T[chosen]
     mean = structure.findings(fit, layout, structure.search_classes(layout, outcomes, expected))
-    rows = influence.influential_rows(fit, draws, influence.surprise_of_labels(np.nan_to_num(proba, nan=1.0), codes))
+    rows = influence.of_classes(fit, draws, np.nan_to_num(proba, nan=1.0), codes)
     rows = replace(rows, follows=next((each.name for each in mean if each.verdict == "warning"), None))
     names = [f"{fit.posterior.target.names[0]} = {label_text(classes[code])}" for code in chosen]
     return [*mean, rows, calibration.class_calibration(fit, layout, names, outcomes, expected)]
@@ -113,11 +112,7 @@ def _of_labels(fit: Fit, draws: Draws) -> list[Finding]:
 
 
 def _of_joint(fit: Fit, draws: Draws) -> list[Finding]:
-    scores, target = fit.sampled_left_out.scores, fit.posterior.target
-    surprise = np.ones(len(scores))  # In a table of counts, a rare combination is no fault.
-    if target.kind == "density":
-        surprise = influence.surprise_of_scores(scores, len(target.names))
-    return [influence.influential_rows(fit, draws, surprise)]
+    return [influence.of_joint(fit, draws)]
 
 
 def _ordered(found: list[Finding]) -> tuple[Finding, ...]:

@@ -8,17 +8,20 @@ from itertools import product
 
 import numpy as np
 
+from ...models.base import Model
 from ...tables.errors import NotAvailable
 from ..fit import Fit
 from ..posterior import Draws
 from .findings import Finding
+from .influence import log_likelihoods
 from .wording import series
 
 NAME = "prior sensitivity"
 THRESHOLD = 0.05  # ArviZ's, for priors that the user states.
-DEFAULT_THRESHOLD = 0.08  # On a dozen rows even the weak defaults have a slight say, and that is their job.
-CONFLICT_THRESHOLD = 0.25  # For parameters such as nu, of which data often say little, with no harm done.
-_MOST_VALUES = 2_000_000
+DEFAULT_THRESHOLD = 0.08  # On few rows even the weak defaults have a slight say, and that is their job.
+_BLOCK_VALUES = 2**18
+_MOST_PARAMETERS = 2000
+_LOCATIONS = ("mean",)
 
 
 def sensitivity(values: np.ndarray, log_density: np.ndarray) -> np.ndarray:
@@ -43,7 +46,7 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     if not np.isfinite(log_prior).all():
         raise NotAvailable("The prior density is not finite at every draw, so it cannot be power-scaled.")
     names, values, thresholds = _parameters(fit, draws)
-    step = max(1, _MOST_VALUES // 8 // len(draws))
+    step = max(1, _BLOCK_VALUES // len(draws))
     prior = np.concatenate([sensitivity(values[at : at + step], log_prior) for at in range(0, len(values), step)])
     order = np.argsort(-prior / thresholds, kind="stable")[:12]
     flagged = [names[at] for at in np.argsort(-prior, kind="stable") if prior[at] > thresholds[at]]
@@ -72,29 +75,31 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
 
 
 def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The names, draws and thresholds of the parameters that the summary shows."""
-    shown = set(fit.posterior.estimates().index)
-    settings = getattr(fit.model, "settings", None)
-    is_stated = settings is None or bool(settings().keys() & {"priors", "alpha", "beta"})
-    found = []
+    """The names, draws and thresholds of the parameters to judge.
+
+    In a catalog model those are the coefficients, and whatever else has a prior from the user. Data often say little
+    about the rest, such as nu or the sd of three groups, and what harm that does shows in the coefficients.
+    """
+    settings = fit.model.settings() if isinstance(fit.model, Model) else None
+    priors = (settings or {}).get("priors") or {}
+    stated = {*priors, *(["sigma"] if "beta" in (settings or {}) else [])}
+    is_default = settings is not None and not priors and "alpha" not in settings
+    shown, found = set(fit.posterior.estimates().index), {}
     for variable, array in draws.values.items():
         dims = draws.dims.get(variable) or [""] * (array.ndim - 1)
         labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, array.shape[1:], strict=True)]
-        is_main = settings is None or variable in ("w", "sigma")
-        threshold = CONFLICT_THRESHOLD if not is_main else THRESHOLD if is_stated else DEFAULT_THRESHOLD
         for parts, column in zip(product(*labels), array.reshape(len(draws), -1).T, strict=True):
             inside = ", ".join(map(str, parts))
-            name = inside if variable == "w" and settings else f"{variable}[{inside}]" if parts else variable
-            if np.isfinite(column).all():
-                found.append((name, column, threshold, name in shown or variable == "w"))
-    found = ([each for each in found if each[3]] or found)[:2000]
-    if not found:
-        raise NotAvailable("This fit has no parameter with finite draws.")
-    return (
-        [each[0] for each in found],
-        np.array([each[1] for each in found], float),
-        np.array([each[2] for each in found]),
-    )
+            name = f"{variable}[{inside}]" if parts else variable
+            name = inside if settings is not None and variable == "w" else name
+            is_main = settings is None or variable == "w" or stated & {variable, name} or variable in _LOCATIONS
+            if is_main and np.isfinite(column).all():
+                found[name] = column
+    names = ([name for name in found if name in shown] or list(found))[:_MOST_PARAMETERS]
+    if not names:
+        raise NotAvailable("This model has no coefficient or stated prior to judge.")
+    thresholds = np.full(len(names), DEFAULT_THRESHOLD if is_default else THRESHOLD)
+    return names, np.array([found[name] for name in names], float), thresholds
 
 
 def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.ndarray:
@@ -102,9 +107,7 @@ def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.nd
     table = fit.sampled_rows
     if len(table) < fit.rows_used:
         return np.full(len(values), np.nan)
-    thinned, step = draws.thinned(1000), 500
-    blocks = (table.take(slice(at, at + step)) for at in range(0, len(table), step))
-    total = np.sum([fit.posterior.log_likelihood(block, thinned).sum(axis=1) for block in blocks], axis=0)
+    total = np.sum([block.sum(axis=1) for block in log_likelihoods(fit.posterior, table, draws.thinned(1000))], axis=0)
     return sensitivity(Draws({"": values.T}).thinned(1000).values[""].T, total)
 
 

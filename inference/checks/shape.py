@@ -1,6 +1,5 @@
 """The shape of the noise, once its mean and spread are accounted for: skew and heavy tails."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,25 +43,34 @@ def student_fit(values: np.ndarray) -> tuple[float, float]:
     return (float(_NUS[best, 0]), float(2 * len(values) * gains[best])) if gains[best] > 0 else (np.inf, 0.0)
 
 
-def skew(fit: Fit, noise: np.ndarray, strictness: float) -> Finding:
+def skew(fit: Fit, noise: np.ndarray, cause: str | None) -> Finding:
     ratio, error = l_skewness(noise)
     p = 2 * ndtr(-abs(ratio) / error)
     figures, data = f"L-skewness {ratio:z.2f}, {chance(p)}", {"l_skewness": ratio}
-    if p > limits.SKEW_LEVEL / strictness or abs(ratio) < limits.LEAST_L_SKEWNESS:
+    if p > limits.SKEW_LEVEL or abs(ratio) < limits.LEAST_L_SKEWNESS:
         return Finding("skew", "pass", f"The residuals are symmetric enough ({figures}).", data=data)
+    trimmed = len(noise) // 20 + 1
+    if l_skewness(np.sort(noise)[trimmed:-trimmed])[0] / ratio < 0.4:
+        message = f"Apart from the few furthest out, the residuals are symmetric enough (with them, {figures})."
+        return Finding("skew", "pass", message, data=data)
     side, where = ("right", "above") if ratio > 0 else ("left", "below")
-    message = f"The noise is skewed to the {side} ({figures}): large errors fall {where} the prediction."
+    message = f"The noise is skewed to the {side} ({figures}): its heavier tail lies {where} the prediction."
     remedy = f"Give {modelled_name(fit)} a skewed likelihood, such as pm.SkewNormal, in a PyMC model of your own."
     if ratio > 0 and (logged := log_response(fit)):
         remedy = f"Fit {logged} and compare. Otherwise g{remedy[1:]}"
-    return Finding("skew", "warning", message, remedy, data)
+    return Finding("skew", "warning", message, remedy, data, _unless_clear(cause, p))
 
 
-def heavy_tails(fit: Fit, residuals: Residuals, noise: np.ndarray, strictness: float) -> Finding:
+def _unless_clear(cause: str | None, p: float) -> str | None:
+    """No correction for an earlier fault is perfect, so what shows after one must be very clear to count apart."""
+    return cause if p > 1e-4 else None
+
+
+def heavy_tails(fit: Fit, residuals: Residuals, noise: np.ndarray, cause: str | None) -> Finding:
     nu, ratio = student_fit(noise)
     p = chdtrc(1, ratio) / 2 if ratio else 1.0  # Halved, because the Gaussian lies on the family's boundary.
     data = _quantile_plot(noise) | {"nu": nu}
-    if p > limits.TAILS_LEVEL / strictness or nu > limits.MOST_NU:
+    if p > limits.TAILS_LEVEL or nu > limits.MOST_NU:
         best = f"a Student-t with about {nu:g} degrees of freedom" if ratio else "no Student-t"
         message = f"Large errors are about as rare as the model expects: {best} fits a little better ({chance(p)})."
         message = message if ratio else "Large errors are no more common than the model expects."
@@ -78,11 +86,9 @@ def heavy_tails(fit: Fit, residuals: Residuals, noise: np.ndarray, strictness: f
         remedy = "Let nu go lower, through priors={'nu': ...}, and look for errors in those rows."
     elif design_of(fit) and not fit.model.takes_groups:
         remedy = "Fit RobustRegression (--model robust), whose Student-t noise discounts such rows, and compare."
-    finding = Finding("heavy tails", "warning", message, remedy, data)
     wild = residuals.gross & (abs(residuals.scores) > 6)
-    if wild.any() and student_fit(noise[~wild])[1] < 2:
-        return replace(finding, follows="influential rows")
-    return finding
+    follows = "influential rows" if wild.any() and student_fit(noise[~wild])[1] < 4 else _unless_clear(cause, p)
+    return Finding("heavy tails", "warning", message, remedy, data, follows)
 
 
 def _quantile_plot(noise: np.ndarray) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ..fit import Fit
 from . import limits
 from .axes import FITTED, Axis
 from .findings import Finding, skipped
-from .probes import Gain, Remainder, orthonormal
+from .probes import Gain, Remainder, orthonormal, resistant_residuals
 from .residuals import Layout, Residuals, along
 from .wording import chance, design_of, log_response, series
 
@@ -65,7 +65,10 @@ def search_numbers(residuals: Residuals) -> tuple[Search, np.ndarray]:
         rest = Remainder(values, layout.basis, np.ones(len(values)))
         for pattern in search.found:
             rest = rest.without(pattern.columns())
-    return search, np.where(rest.weights > 0, rest.values / np.sqrt(np.maximum(rest.slack, 1e-3)), residuals.scores)
+    if gross.any():
+        basis = rest.basis if search.found else layout.basis
+        return search, resistant_residuals(values, basis) / np.sqrt(1 - layout.leverage)
+    return search, rest.values / np.sqrt(np.maximum(rest.slack, 1e-3))
 
 
 def search_classes(layout: Layout, outcomes: np.ndarray, proba: np.ndarray) -> Search:
@@ -95,10 +98,12 @@ def _search(layout: Layout, rest: Remainder, shown: np.ndarray, least: float, se
         tried += _pairs(predictors, rest, searches)
         first = first or tuple(tried)
         levels = {1: limits.CURVATURE_LEVEL, 2: limits.INTERACTION_LEVEL}
-        if not any(each.gain.p < levels[len(each.axes)] and each.gain.share > least for each in tried):
+        clear = [each for each in tried if each.gain.p < levels[len(each.axes)] and each.gain.share > least]
+        if not clear:
             break
         # Something is amiss. The term that explains most names it, even if few rows leave its own test in doubt.
-        best = max((each for each in tried if each.gain.p < 1), key=lambda each: each.gain.merit)
+        rivals = [each for each in tried if each.gain.p < 0.2 and each.gain.merit > 12]
+        best = max([*clear, *rivals], key=lambda each: each.gain.merit)
         found.append(best)
         rest = rest.without(best.columns())
         powers = {axis: power for axis, power in powers.items() if (axis,) != best.axes and axis.label != FITTED}

@@ -43,9 +43,7 @@ def unequal_variance(fit: Fit, residuals: Residuals, noise: np.ndarray) -> tuple
     found: list[Spread] = []
     axes, shown, slack = list(layout.axes), noise, 1 - layout.leverage.mean()
     while axes and len(found) < 3:
-        # Fligner and Killeen's scores: ranks keep heavy tails from passing for a change in spread.
-        scores = ndtri(0.5 + Axis("", "", abs(noise).round(12)).ranks / 2)
-        scores = (scores - scores.mean()) / max(scores.std(), 1e-9)
+        scores = _size_scores(noise)
         spreads = [_spread(axis, noise, scores, slack, len(layout.axes)) for axis in axes]
         clear = [each for each in spreads if each.p < limits.VARIANCE_LEVEL and each.ratio > limits.LEAST_SPREAD_RATIO]
         # A predictor is of more use to the reader than the fitted value that mostly repeats it.
@@ -64,6 +62,19 @@ def unequal_variance(fit: Fit, residuals: Residuals, noise: np.ndarray) -> tuple
     if found[1:]:
         message += f" The spread also changes with {series([each.axis.label for each in found[1:]])}."
     return Finding(NAME, "warning", message, _remedy(fit, residuals, worst, shown), data), noise
+
+
+def _size_scores(noise: np.ndarray) -> np.ndarray:
+    """Fligner and Killeen's standardised scores, whose ranks keep heavy tails from passing for a change in spread.
+
+    Under skewed noise an error in the fitted mean moves them too, so their response to a shift is taken off.
+    """
+    sizes = abs(noise).round(12)
+    scores = ndtri(0.5 + Axis("", "", sizes).ranks / 2)
+    order, step = np.argsort(sizes), max(0.3 * np.median(sizes), 1e-12)
+    up, down = (np.interp(abs(noise[order] + shift), sizes[order], scores[order]).mean() for shift in (step, -step))
+    scores -= (up - down) / (2 * step) * np.clip(noise, -15 * step, 15 * step)
+    return (scores - scores.mean()) / max(scores.std(), 1e-9)
 
 
 def _spread(axis: Axis, noise: np.ndarray, scores: np.ndarray, slack: float, tests: int) -> Spread:
