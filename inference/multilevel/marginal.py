@@ -1,0 +1,227 @@
+"""The density of a multilevel model's variance parameters, once all its Gaussian weights are integrated out.
+
+The main grouping goes block by block. The *dense* weights, those of the other groupings and the population's, go by
+one Cholesky factor. All are written as a root times standard normals, so a variance of zero is no special case.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ...models.covariances import Values
+from ...models.multilevel import MultilevelSetup
+from ...models.priors import LOG_2PI, Prior
+from ...models.weights import WEAK_SD
+from ...tables.errors import PosterityError
+from . import small
+from .blocks import Blocks
+from .summary import GroupSummary, group_counts
+
+_BATCH_VALUES = 2**17
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Variances:
+    """Some values of everything that is not integrated out, along the first axis.
+
+    The population's theta is `centre + shift + sds * xi`, with xi ~ Normal(`means`, 1), or flat where `flat`.
+    A coefficient whose prior is not Gaussian is held at its value: it has a shift and no sd.
+    """
+
+    sigma: np.ndarray
+    roots: list[np.ndarray]
+    sds: np.ndarray
+    means: np.ndarray
+    shift: np.ndarray
+    flat: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.sigma)
+
+    def __getitem__(self, part: slice) -> "Variances":
+        roots = [each[part] for each in self.roots]
+        return Variances(self.sigma[part], roots, self.sds[part], self.means[part], self.shift[part], self.flat)
+
+
+class Marginal:
+    """A *point* holds the learnt scales, each on its own axis, and then the logits of the partial correlations.
+
+    `flat` replaces the prior of every population weight by a flat one.
+    """
+
+    def __init__(self, setup: MultilevelSetup, main: int, summary: GroupSummary, flat: bool = False) -> None:
+        self.setup, self.main, self.summary, self.flat = setup, main, summary, flat
+        self.counts = group_counts(setup)
+        others = [scale for scale in (setup.weights.alpha, setup.noise) if scale and scale.is_learnt]
+        self.scales, self.partials = [*setup.effects.scales, *others], setup.effects.partials
+        self.centre, self.rough_sigma = self._first_look()
+        self.blocks = Blocks(summary, self.centre)
+        self.others, self.size = len(summary.crossed), len(self.blocks.within) - 1
+        ends = np.cumsum([0, *(math.prod(setup.effects.shape(k)) * (k != main) for k in range(len(self.counts)))])
+        self.segments = {k: slice(ends[k], ends[k + 1]) for k in range(len(self.counts)) if k != main}
+
+    def on(self, summary: GroupSummary) -> "Marginal":
+        """The same model on other rows."""
+        return Marginal(self.setup, self.main, summary, self.flat)
+
+    def named(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        values = {scale.name: scale.value(axis) for scale, axis in zip(self.scales, points.T, strict=False)}
+        logits = points.T[len(self.scales) :]
+        return values | {each.name: expit(axis) for each, axis in zip(self.partials, logits, strict=True)}
+
+    def points(self, values: Values) -> np.ndarray:
+        axes = [scale.axis(values[scale.name]) for scale in self.scales]
+        return np.column_stack([*axes, *(logit(values[each.name]) for each in self.partials)])
+
+    def log_slopes(self, points: np.ndarray) -> np.ndarray:
+        """ln d value / d axis, for each coordinate of each point."""
+        logits = points[:, len(self.scales) :]
+        slopes = [scale.log_slope(axis) for scale, axis in zip(self.scales, points.T, strict=False)]
+        return np.column_stack([*slopes, -np.logaddexp(0, logits) - np.logaddexp(0, -logits)])
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """ln p(t, point)."""
+        values = self.named(points)
+        total = self.log_likelihood(self.variances(values)) + self.log_slopes(points).sum(axis=1)
+        total += sum(
+            scale.prior.log_density(values[scale.name]) for scale in self.scales if isinstance(scale.prior, Prior)
+        )
+        total += sum(each.log_density(values[each.name]) for each in self.partials)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def variances(self, values: Values) -> Variances:
+        weights, noise = self.setup.weights, self.setup.noise
+        roots = [each.root(values) for each in self.setup.effects.covariances]
+        count, common = len(roots[0]), len(weights.shared)
+        stated = values[noise.name] if noise.is_learnt else noise.value(np.zeros(count))
+        means, sds = weights.gaussian(1.0)
+        sds, shift = np.tile(sds, (count, 1)), np.zeros((count, len(sds)))
+        if weights.alpha and not self.flat:
+            alpha = values["alpha"] if weights.alpha.is_learnt else weights.alpha.value(np.zeros(count))
+            sds[:, :common] = np.where(weights.shared, alpha[:, None] ** -0.5, WEAK_SD)
+        flat = np.isinf(weights.gaussian(1.0)[1]) | self.flat
+        sds[:, flat] = 1.0
+        standard = np.where(flat, 0.0, (means - self.centre) / sds)
+        for at, (position, prior) in enumerate(weights.given, common):
+            if not prior.is_gaussian_or_flat and not self.flat:
+                shift[:, at] = values[f"w_{position}"] - self.centre[at]
+                sds[:, at], standard[:, at], flat[at] = 0.0, 0.0, False
+        return Variances(stated**-0.5 if noise.is_precision else stated, roots, sds, standard, shift, flat)
+
+    def batches(self, count: int, each: int = 0) -> Iterator[slice]:
+        """Runs of nodes whose arrays stay in the cache. `each` is the caller's own number of values for a node."""
+        step = max(1, _BATCH_VALUES // max(self.blocks.triangles.size, (self.size + 1) ** 2 // 4, each))
+        step = max(step, min(8, 2**22 // max(self.blocks.triangles.size, (self.size + 1) ** 2, each)))
+        return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+    def products(self, variances: Variances, blocks: Blocks | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return (blocks or self.blocks).products(variances.roots[self.main] / variances.sigma[:, None, None])
+
+    def log_likelihood(self, variances: Variances, profiled: bool = False) -> np.ndarray:
+        """ln p(t | variances). If `profiled`, the population's weights are at their best and not integrated out."""
+        parts = (variances[part] for part in self.batches(len(variances)))
+        return np.concatenate([self.integral(v, *self.products(v), self.summary.count, profiled) for v in parts])
+
+    def integral(
+        self,
+        variances: Variances,
+        products: np.ndarray,
+        log_determinant: np.ndarray,
+        count: int,
+        profiled: bool = False,
+    ) -> np.ndarray:
+        """The same, from the products of any `count` rows."""
+        pivots = np.einsum("bii->bi", self.factor(variances, products))
+        volume = np.log(pivots[:, : self.others if profiled else -1]).sum(axis=1)
+        constant = (count - (0 if profiled else variances.flat.sum())) * LOG_2PI
+        return -0.5 * (constant + log_determinant + pivots[:, -1] ** 2) - count * np.log(variances.sigma) - volume
+
+    def factor(self, variances: Variances, products: np.ndarray) -> np.ndarray:
+        """The Cholesky factor of the dense weights' precision, bordered by t. It overwrites `products`."""
+        population = slice(self.others, self.size)
+        if variances.shift.any():
+            products[:, :, -1] -= (products[:, :, population] @ variances.shift[:, :, None])[:, :, 0]
+            products[:, -1] -= (variances.shift[:, None] @ products[:, population])[:, 0]
+        self._mix(variances, products, transposed=True)
+        self._mix(variances, products.mT, transposed=True)
+        stretch = np.column_stack([self._stretch(variances), np.ones(len(variances))]) / variances.sigma[:, None]
+        products *= stretch[:, :, None]
+        products *= stretch[:, None, :]
+        np.einsum("bii->bi", products)[:, :-1] += np.append(np.ones(self.others), ~variances.flat)
+        products[:, -1, population] += variances.means
+        products[:, population, -1] += variances.means
+        products[:, -1, -1] += (variances.means**2).sum(axis=1)
+        return small.cholesky(products)
+
+    def weights(self, variances: Variances, standard: np.ndarray) -> np.ndarray:
+        """From nodes x dense x columns of xi to the same of the dense weights, less their centre and shift."""
+        scaled = standard * self._stretch(variances)[:, :, None]
+        self._mix(variances, scaled, transposed=False)
+        return scaled
+
+    def _stretch(self, variances: Variances) -> np.ndarray:
+        """The part of the dense weights' root that is diagonal."""
+        stretch = np.column_stack([np.ones((len(variances), self.others)), variances.sds])
+        for k, segment in self.segments.items():
+            if variances.roots[k].shape[1] == 1:
+                stretch[:, segment] = variances.roots[k][:, 0]
+        return stretch
+
+    def _mix(self, variances: Variances, matrices: np.ndarray, transposed: bool) -> None:
+        """Multiply in place by the rest of it."""
+        for k, segment in self.segments.items():
+            if (width := variances.roots[k].shape[1]) > 1:
+                root, rows = variances.roots[k].mT if transposed else variances.roots[k], matrices[:, segment]
+                rows[...] = (root[:, None] @ rows.reshape(len(rows), -1, width, rows.shape[2])).reshape(rows.shape)
+
+    @cached_property
+    def sizes(self) -> list[np.ndarray]:
+        """For each grouping, the root mean square over the rows of each column of its basis."""
+        squares = self.summary.crossed.diagonal() + (self.summary.links**2).sum(axis=0)
+        totals = {k: squares[segment].reshape(self.counts[k], -1).sum(axis=0) for k, segment in self.segments.items()}
+        totals[self.main] = (self.summary.triangles**2).sum(axis=(0, 1))
+        return [np.sqrt(np.where(totals[k] > 0, totals[k] / self.summary.count, 1.0)) for k in sorted(totals)]
+
+    def start(self, share: float = 0.5) -> np.ndarray:
+        """A point from which to climb, with each group effect a `share` of the size of t."""
+        spread = max(math.sqrt((self.blocks.between[:, [-1]] ** 2).sum() / self.summary.count), self.rough_sigma)
+        sds = [*(share * spread / np.concatenate(self.sizes)), 1.0, 1.0][: len(self.scales)]
+        if self.setup.noise.is_learnt:
+            sds[-1] = self.rough_sigma
+        with np.errstate(all="ignore"):
+            axes = [
+                each.axis(np.array(sd**-2 if each.is_precision else sd))
+                for each, sd in zip(self.scales, sds, strict=True)
+            ]
+        return np.append(np.nan_to_num(axes, posinf=0.0, neginf=0.0), np.zeros(len(self.partials)))
+
+    def _first_look(self) -> tuple[np.ndarray, float]:
+        """A rough theta, which is taken off t so that small noise keeps its digits, and a rough sigma."""
+        summary, setup = self.summary, self.setup
+        lengths = np.sqrt((summary.within**2).sum(axis=0) + (summary.between**2).sum(axis=0))
+        units = np.where(lengths[:-1] > 0, lengths[:-1], 1.0)
+        within, between = summary.within[:, :-1] / units, summary.between[:, :-1] / units
+        left, singular, _ = np.linalg.svd(within, full_matrices=False)
+        spanned = left[:, singular > 1e-9]
+        residual = float(np.linalg.norm(summary.within[:, -1] - spanned @ (spanned.T @ summary.within[:, -1])))
+        spare = summary.count - np.count_nonzero(np.einsum("jaa->ja", summary.triangles)) - spanned.shape[1]
+        size = math.sqrt(summary.count) * math.hypot(setup.spread, setup.weights.level)
+        if spare > 0 and setup.noise.is_learnt and residual <= _ROUNDING * size * len(lengths):
+            raise perfect_fit()
+        share = min(max(residual / size, 1e-8), 1.0) if spare > 0 else 1.0
+        targets = np.append(summary.within[:, -1], share * summary.between[:, -1])
+        centre = np.linalg.lstsq(np.vstack([within, share * between]), targets, rcond=1e-6 * share)[0] / units
+        return centre, residual / math.sqrt(spare) if spare > 0 and residual else setup.spread / 2
+
+
+def perfect_fit() -> PosterityError:
+    return PosterityError(
+        "Within the groups the model fits these rows perfectly, so the noise sigma has no posterior: smaller is always "
+        "better. If the response is the same throughout each group, keep one row for each and use Regression. "
+        "Otherwise fix the noise precision with beta=."
+    )

@@ -1,0 +1,60 @@
+"""Linear algebra on very many very small matrices. Their two axes come first, so each entry is one long array.
+
+LAPACK would spend most of its time on the call for each matrix.
+"""
+
+import numpy as np
+
+
+def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ab...,bc...->ac...", first, second)
+
+
+def applied(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    return np.einsum("ab...,b...->a...", matrix, vector)
+
+
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    return matrix.swapaxes(0, 1)
+
+
+def whitener(factor: np.ndarray) -> np.ndarray:
+    """The inverse of the lower Cholesky factor of I + factor factor'."""
+    size = len(factor)
+    lower, inverse = np.empty(factor.shape), np.zeros(factor.shape)
+    for row in range(size):
+        for column in range(row + 1):
+            entry = np.einsum("a...,a...->...", factor[row], factor[column])
+            for k in range(column):
+                entry -= lower[row, k] * lower[column, k]
+            if column < row:
+                np.multiply(entry, inverse[column, column], out=lower[row, column])
+            else:  # The pivots of such a matrix are at least 1, whatever rounding says.
+                np.divide(1.0, np.sqrt(np.maximum(entry, 0.0) + 1.0), out=inverse[row, row])
+        for column in range(row):
+            total = np.einsum("a...,a...->...", lower[row, column:row], inverse[column:row, column])
+            np.multiply(total, -inverse[row, row], out=inverse[row, column])
+    return inverse
+
+
+def cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Of a stack with the matrix axes last. One that is not positive definite gives NaN and spares the others."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full(matrices.shape, np.nan)
+        return np.concatenate([cholesky(half) for half in np.array_split(matrices, 2)])
+
+
+def back_solved(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """x with lower' x = right, for stacks with the matrix axes last."""
+    if lower.shape[1] > 2 * len(lower) ** 0.5 + 8:
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(lower, right, trans="T", lower=True, check_finite=False)
+    solved = np.empty(right.shape)
+    for row in reversed(range(lower.shape[1])):
+        known = lower[:, None, row + 1 :, row] @ solved[:, row + 1 :]
+        solved[:, row] = (right[:, row] - known[:, 0]) / lower[:, row, row, None]
+    return solved
