@@ -1,0 +1,1 @@
+"""Posteriors of models known only by their PyMC graph."""

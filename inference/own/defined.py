@@ -1,0 +1,137 @@
+"""Posteriors that hold their whole PyMC model, and so know its prior and can fit it again."""
+
+from abc import ABC
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.printing import str_for_dist
+from pytensor.tensor.subtensor import AdvancedSubtensor
+
+from ...tables.errors import NotAvailable
+from ...tables.rows import Rows
+from ...tables.table import Table
+from ..posterior import Draws, Posterior, Request
+from ..sampling.nuts import run_nuts
+from . import engines
+from .anatomy import Anatomy
+from .graphs import detached, sources
+from .layout import chosen, columns_of, no_rows
+from .naming import flattened
+from .observed import observed_of
+from .outcome import Outcome, no_evidence
+from .posterior import GraphPosterior
+from .relabelling import with_own_names
+from .stored import Stored
+
+_REFIT_DRAWS = 2000
+
+
+class DefinedPosterior(GraphPosterior, ABC):
+    most_refits = 10
+
+    def __init__(self, anatomy: Anatomy, request: Request) -> None:
+        self.anatomy, self.request, self.parameter_count = anatomy, request, anatomy.size
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Draws:
+        return self.anatomy.draw_prior(count, rng)
+
+    def log_prior(self, draws: Draws) -> np.ndarray:
+        return self.anatomy.log_prior(draws.values)
+
+    def log_top_prior(self, draws: Draws) -> np.ndarray:
+        return self.anatomy.log_prior(draws.values, top_only=True)
+
+    def priors(self) -> dict[str, str]:
+        return {each.name: str_for_dist(each).partition(" ~ ")[2] for each in self.anatomy.free}
+
+    def maximum_likelihood(self, rows: Rows) -> float:
+        found = engines.highest_likelihood(self.anatomy, self.draws.thinned(200)) if self.y else 0.0
+        return found + float(np.sum(self.layout.response.log_jacobian(self.observed_array(rows.table))))
+
+    def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
+        raise NotAvailable("This fit ran on the PyMC model itself, so there is no shortcut to certify.")
+
+    def draws_without(self, table: Table, position: int) -> Draws:
+        if self.method != "nuts" and (self.method != "adopted" or self.anatomy.discrete):
+            raise NotAvailable("Only NUTS is run again for a single row.")
+        model = self.masked(np.arange(len(table)) != position)
+        run = run_nuts(model, replace(self.request, draws=_REFIT_DRAWS), keep=self.anatomy.kept, warn=False)
+        if run.convergence.r_hat > 1.05:
+            raise NotAvailable("The chains disagree without this row.")
+        return run.draws
+
+    def masked(self, kept: np.ndarray) -> pm.Model:
+        """The model with only some rows in its likelihood. This needs nothing of how its data got into the graph."""
+        model = detached(self.anatomy.model)
+        variable = model[self.y.name]
+        model.observed_RVs.remove(variable)
+        with model:
+            terms = pm.logp(variable, model.rvs_to_values[variable])
+            mask = pt.shape_padright(pm.Data("rows kept by Posterity", kept), terms.ndim - 1)
+            pm.Potential("likelihood of the rows kept", pt.where(mask, terms, 0.0).sum())
+        return model
+
+
+class OwnPosterior(DefinedPosterior):
+    """The user's own model. `name` picks among several observed variables."""
+
+    adopted: Stored | None = None  # The tree that the draws came in.
+
+    def __init__(self, anatomy: Anatomy, request: Request, found: Outcome, name: str | None = None) -> None:
+        super().__init__(anatomy, request)
+        self.take(found)
+        model, some = anatomy.model, found.draws.thinned(3).values
+        try:
+            y = observed_of(anatomy, chosen(list(anatomy.observed), name), some)
+        except NotAvailable as reason:
+            self.lacks(str(reason), tuple(anatomy.observed))
+            self.rows = no_rows(sum(len(np.atleast_1d(each)) for each in anatomy.observed.values()))
+            return
+        layout = columns_of(y.name, y.values, y.data, model.named_vars_to_dims, model.coords, self._indices(y.data))
+        self.rows = layout.rows()
+        self.describe(y, layout, self.rows.table, some)
+        if anatomy.potentials:
+            self.notes += ("The model's Potentials count as part of its prior, so no row's score includes them.",)
+
+    def named(self, draws: Draws) -> pd.DataFrame:
+        return flattened(draws, draws.values)
+
+    def refitted(self, rows: Rows, request: Request) -> Posterior:
+        kept = np.zeros(len(self.y.values), dtype=bool)
+        kept[self.positions(rows.table)] = True
+        method = "auto" if self.method in ("adopted", "compound") else self.method
+        if method == "ml":
+            raise NotAvailable("Folds of a maximum-likelihood fit are for catalog models. Fit with method='map'.")
+        found = engines.infer(Anatomy(self.masked(kept)), replace(request, method=method))
+        twin = object.__new__(OwnPosterior)
+        vars(twin).update(
+            {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
+        )
+        twin.take(replace(found, evidence=no_evidence("A fit to a fold has no evidence.")))
+        return twin
+
+    def relabelled(self, tree: dict[str, Any]) -> dict[str, Any]:
+        tree = with_own_names(tree, self.anatomy, self.y.name if self.is_pointwise else None)
+        return self.adopted.merged(tree) if self.adopted else tree
+
+    def _indices(self, data: dict[str, np.ndarray]) -> dict[str, int]:
+        """The `pm.Data` that pick from another array, each with that array's length."""
+        model, picked = self.anatomy.model, {}
+        for each in sources(model.observed_RVs, self.anatomy.free):
+            if each.owner and isinstance(each.owner.op, AdvancedSubtensor):
+                for index in each.owner.inputs[1:]:
+                    if index.name in data and data[index.name].dtype.kind in "iu":
+                        axis = _axis_of(each.owner, index)
+                        picked[index.name] = each.owner.inputs[0].shape[axis]
+        sizes = self.anatomy.function(list(picked.values()))(self.anatomy.start) if picked else []
+        return {name: int(size[0]) for name, size in zip(picked, sizes, strict=True)}
+
+
+def _axis_of(node: Any, index: Any) -> int:
+    """The axis that one of an indexing node's inputs picks along."""
+    return list(node.op.idx_list).index(node.inputs.index(index, 1) - 1)

@@ -1,0 +1,122 @@
+"""Which of a model's arrays follow its rows, and so whether its likelihood can be had at other rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+
+from ...tables.errors import NotAvailable, listed
+from .anatomy import Anatomy, family, value_of
+from .graphs import Values, sources, stand_in, with_inputs
+from .likelihood import VALUE, Likelihood
+
+_BLOCK_VALUES = 2**22
+_PROBED_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """An observed variable and the arrays that have a value for each of its rows.
+
+    `data` holds the `pm.Data` among them, `constants` the rest, and `aliases` names those that are the observations
+    themselves. If not `is_separable`, the likelihood reads its own arrays and can be had only for all the rows at once.
+    `obstacle` says why it cannot be had at new rows, if so.
+    """
+
+    name: str
+    likelihood: Likelihood
+    values: np.ndarray
+    data: dict[str, np.ndarray]
+    constants: dict[str, np.ndarray]
+    aliases: tuple[str, ...] = ()
+    is_separable: bool = True
+    obstacle: str = ""
+
+    def at_new(self, data: Values, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The likelihood's inputs other than draws."""
+        return {**data, **dict.fromkeys((VALUE, *self.aliases), values)}
+
+    def at_training(self, positions: np.ndarray | slice) -> dict[str, np.ndarray]:
+        arrays = {name: each[positions] for name, each in (self.data | self.constants).items()}
+        return self.at_new(arrays, self.values[positions])
+
+    def through_whole(
+        self, compute: Callable[[Values, int], np.ndarray], draws: Values, positions: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """Compute on all the training rows, a few draws at a time, and keep those at `positions`."""
+        whole = self.values.astype(np.result_type(self.values, values))
+        whole[positions] = values
+        count, step, parts = len(next(iter(draws.values()))), max(1, _BLOCK_VALUES // whole.size), []
+        for start in range(0, count, step):
+            some = {name: each[start : start + step] for name, each in draws.items()}
+            parts.append(compute({**some, VALUE: whole}, min(step, count - start))[:, positions])
+        return np.concatenate(parts)
+
+
+def observed_of(anatomy: Anatomy, name: str, draws: Values) -> Observed:
+    """Look at one observed variable. `draws` are a few draws to try it on."""
+    model, variable, values = anatomy.model, anatomy.model[name], anatomy.observed[name]
+    others = {each: pt.as_tensor(anatomy.observed[each.name]) for each in model.observed_RVs if each is not variable}
+    drawn = {each: stand_in(each) for each in anatomy.free}
+    if not values.ndim or not (whole := _likelihood(variable, drawn, others, {})).is_pointwise:
+        raise NotAvailable(
+            f"{name!r} is one observation of {family(variable)}, not a term for each row, so no row can be scored or "
+            "left out. Write the likelihood of each row given the earlier ones."
+        )
+    arrays = {
+        each: found
+        for each in sources([variable], [*drawn, *others])
+        if isinstance(each, Constant | SharedVariable) and isinstance(each.type, pt.TensorType)
+        if (found := value_of(each)).shape[:1] == values.shape[:1]
+    } | {
+        each: anatomy.observed[each.name]
+        for each in others
+        if anatomy.observed[each.name].shape[:1] == values.shape[:1]
+    }
+    own = sources([model.rvs_to_values[variable]], ())
+    declared = [each for each in model.named_vars.values() if each in arrays]
+    data = {each.name: arrays[each] for each in declared if each not in own}
+    names = {each: each.name if each in declared else f"constant {k}" for k, each in enumerate(arrays)}
+    lifted = {each: stand_in(each, names[each], any_rows=True) for each in arrays}
+    aliases = tuple(names[each] for each in arrays if each in own)
+    constants = {names[each]: found for each, found in arrays.items() if each not in declared and each not in own}
+    try:
+        likelihood = _likelihood(variable, drawn, others, lifted)
+        data, constants = ({k: v for k, v in part.items() if k in likelihood.needs} for part in (data, constants))
+        baked = (
+            "its predictors are built into the graph as constants. Wrap each in pm.Data, as in x = pm.Data('x', values)"
+        )
+        found = Observed(name, likelihood, values, data, constants, aliases, obstacle=baked if constants else "")
+        if _agrees(found, whole, draws):
+            return found
+    except (ValueError, TypeError, IndexError, AssertionError):
+        pass  # The graph holds some other array of the training rows' length.
+    latent = [each.name for each in anatomy.free if len(values) in draws[each.name].shape[1:]]
+    obstacle = (
+        f"{listed(latent)} has a value for each training row. Integrate it out, or index it by a pm.Data"
+        if latent
+        else "a row's distribution depends on the other rows or on their number, as in x - x.mean() or a fixed shape. "
+        "Do that arithmetic outside the model, and keep only what belongs to each row in pm.Data"
+    )
+    return Observed(name, whole, values, data, {}, is_separable=False, obstacle=obstacle)
+
+
+def _likelihood(variable: Any, drawn: dict[Any, Any], fixed: dict[Any, Any], lifted: dict[Any, Any]) -> Likelihood:
+    (cut,) = with_inputs([variable], fixed | drawn | lifted)
+    value = pt.tensor(VALUE, dtype=variable.dtype, shape=(None, *variable.type.shape[1:]))
+    return Likelihood(cut, list(drawn.values()), list(lifted.values()), value)
+
+
+def _agrees(observed: Observed, whole: Likelihood, draws: Values) -> bool:
+    """Whether rows score the same alone, or in another order, as among all the rest."""
+    expected = whole.log_density({**draws, VALUE: observed.values})
+    count = len(observed.values)
+    for picks in (np.arange(count - 1, 0, -max(2, count // _PROBED_ROWS)), np.array([count // 2])):
+        found = observed.likelihood.log_density({**draws, **observed.at_training(picks)})
+        if found.shape[1:] != picks.shape or not np.allclose(found, expected[:, picks], 1e-9, 1e-9, equal_nan=True):
+            return False
+    return True
