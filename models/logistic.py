@@ -23,6 +23,9 @@ from .weights import Weights
 if TYPE_CHECKING:
     import pymc as pm
 
+# In no direction of the design does the prior move the logits by less than this share of what it does for one term.
+_LEAST_SHARE = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class LogisticSetup:
@@ -158,6 +161,14 @@ def _factor(design: Design, table: Table) -> Factor:
 
 
 def _for_logits(standardised: Standardised, design: Design) -> Standardised:
-    """The intercept's prior is twice as wide as a slope's, since a rare class puts it far from zero."""
-    widths = np.append(2.0 if design.has_intercept else 1.0, np.ones(len(design.columns) - 1))
-    return replace(standardised, by_term=standardised.by_term * widths, whitened=standardised.whitened * widths)
+    """The default prior's scales.
+
+    Whitening would expect as much of every direction of the design, however slight, and labels carry too little
+    information to overrule that: on nearly separable data it predicts much worse. So terms are only standardised, and
+    just those directions in which they almost cancel are widened, enough that the prior cannot fight clear data.
+    The intercept's prior is twice as wide as a slope's, since a rare class puts it far from zero.
+    """
+    by_term = standardised.by_term * np.append(1.0 + design.has_intercept, np.ones(len(design.columns) - 1))
+    stretches, directions = np.linalg.eigh(np.linalg.solve(standardised.by_term, standardised.whitened))
+    widened = (directions * np.maximum(_LEAST_SHARE * stretches, 1.0)) @ directions.T
+    return replace(standardised, by_term=by_term, whitened=by_term @ widened)

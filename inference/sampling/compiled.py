@@ -3,15 +3,13 @@
 Two models share the code when their graphs are the same and differ only in the values of their `pm.Data`.
 """
 
-import ctypes
 import math
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -19,10 +17,12 @@ from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 
 from ...tables.errors import NotAvailable, listed
 from .laplace import Ellipsoid
+from .native import Bound, c_density
 
 _KEPT = 16
 _compiled: OrderedDict[Hashable, tuple[Any, Any]] = OrderedDict()
@@ -59,18 +59,17 @@ class Compiled:
         self.initial = np.concatenate([initial[value.name].ravel() for value in inputs]).astype(float)
         outputs = [model.logp(), *model.replace_rvs_by_values([model[name] for name in self.names])]
         structure, shared = _structure(inputs, outputs)
-        self._data = [each.get_value() for each in shared]
+        self._data = [np.asarray(each.get_value(borrow=True)) for each in shared]
         white = len(self.whitening.centre)
         key = (structure, tuple(self.shapes.values()), white, model.check_bounds)
         if key not in _compiled:
-            _compiled[key] = _compile(inputs, list(self.shapes.values()), shared, outputs, white, model.check_bounds)
+            with model:
+                _compiled[key] = _compile(inputs, list(self.shapes.values()), shared, outputs, white)
         _compiled.move_to_end(key)
-        sampler, self._values = _compiled[key]
+        density, self._values = _compiled[key]
         while len(_compiled) > _KEPT:
             _compiled.popitem(last=False)
-        data = {f"data_{k}": value for k, value in enumerate(self._data)}
-        data |= {"centre": self.whitening.centre, "root": self.whitening.root}
-        self._sampler = sampler.with_data(**{each.name: data[each.name] for each in sampler.shared_var_keys})
+        self._bound = Bound(density, len(self.initial), [self.whitening.centre, self.whitening.root, *self._data])
 
     def sampler(self, starts: np.ndarray | None = None) -> Any:
         """nutpie's model. Chains start near one of some points, or else spread about the whitening or PyMC's start."""
@@ -82,7 +81,7 @@ class Compiled:
             rng = np.random.default_rng(seed)
             return centres[rng.integers(len(centres))] + reach * rng.uniform(-1, 1, len(self.initial))
 
-        return replace(self._sampler, initial_point_func=start)
+        return self._bound.for_nutpie(start)
 
     def points(self, standard: np.ndarray) -> np.ndarray:
         """From the coordinates that NUTS moves in."""
@@ -103,46 +102,37 @@ class Compiled:
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """The model's log joint density at each point, with the Jacobians of its transforms."""
-        call, size = self._sampler.compiled_logp_func.ctypes, len(self.initial)
-        here, gradient, value = (ctypes.c_double * size)(), (ctypes.c_double * size)(), (ctypes.c_double * 1)()
-        view, data, heights = np.frombuffer(here), self._sampler.user_data.ctypes.data, np.empty(len(points))
-        for position, view[:] in enumerate(self.standard(points)):
-            value[0] = math.nan
-            call(size, here, gradient, value, data)
-            heights[position] = value[0]
-        return np.where(np.isnan(heights), -np.inf, heights)
+        return self._bound(self.standard(points))
 
 
 def _compile(
-    inputs: list[Any], shapes: list[tuple[int, ...]], shared: list[Any], outputs: list[Any], white: int, checks: bool
+    inputs: list[Any], shapes: list[tuple[int, ...]], shared: list[Any], outputs: list[Any], white: int
 ) -> tuple[Any, Any]:
-    """nutpie's model of one flat vector, and a function from many points and the data to the named variables."""
-    ends = np.cumsum([0, *map(math.prod, shapes)]).tolist()
+    """The C density of one flat vector, and a function from many points and the data to the named variables."""
+    ends, data = np.cumsum([0, *map(math.prod, shapes)]).tolist(), [each.type() for each in shared]
 
-    def pieces(point: Any) -> dict[Any, Any]:
+    def at(point: Any, graphs: list[Any]) -> list[Any]:
         parts = zip(inputs, ends, ends[1:], shapes, strict=False)
-        return {v: (point[a:b].reshape(shape) if shape else point[a]).astype(v.dtype) for v, a, b, shape in parts}
+        pieces = {v: (point[a:b].reshape(shape) if shape else point[a]).astype(v.dtype) for v, a, b, shape in parts}
+        return graph_replace(graphs, pieces | dict(zip(shared, data, strict=True)), strict=False)
 
-    copies = {
-        each: pytensor.shared(each.get_value(), name=f"data_{k}", shape=each.type.shape)
-        for k, each in enumerate(shared)
-    }
-    with pm.Model(model=None, check_bounds=checks) as flat:
-        point = pm.Flat("point", shape=ends[-1])
-        if white:
-            moved = pm.Data("centre", np.zeros(white)) + pm.Data("root", np.eye(white)) @ point[:white]
-            point = moved if white == ends[-1] else pt.concatenate([moved, point[white:]])
-        pm.Potential("density", graph_replace(outputs[0], pieces(point) | copies, strict=False))
-    # Only the density is worth compiling. nutpie's other functions run once, and are quicker in Python.
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        sampler = nutpie.compile_pymc_model(flat, var_names=[], jitter_rvs=set())
-    one, many, data = pt.tensor(shape=(ends[-1],)), pt.tensor(shape=(None, ends[-1])), [v.type() for v in shared]
-    named = graph_replace(outputs[1:], pieces(one) | dict(zip(shared, data, strict=True)), strict=False)
+    one, many = pt.tensor(dtype="float64", shape=(ends[-1],)), pt.tensor(dtype="float64", shape=(None, ends[-1]))
+    centre, root = pt.tensor(dtype="float64", shape=(white,)), pt.tensor(dtype="float64", shape=(white, white))
+    point = centre + root @ one[:white] if white else one
+    point = pt.concatenate([point, one[white:]]) if 0 < white < ends[-1] else point
+    height = rewrite_graph(at(point, outputs[:1])[0].astype("float64"), include=("canonicalize", "stabilize"))
+    function = pm.compile(
+        [one, centre, root, *data], [height, pt.grad(height, one)], mode="NUMBA", on_unused_input="ignore"
+    )
+    if function.get_shared():
+        raise NotAvailable("NUTS needs a log density that is not itself random, as it is with Minibatch or Simulator.")
+    named = at(one, outputs[1:])
     batched = [
         each if each.ndim > single.ndim else pt.broadcast_to(each, (many.shape[0], *each.shape))
         for each, single in zip(vectorize_graph(named, {one: many}), named, strict=True)
     ]
-    return sampler, pytensor.function([many, *data], batched, mode="FAST_COMPILE", on_unused_input="ignore")
+    # This one runs once a fit, which is quicker in Python than it is to compile.
+    return c_density(function), pytensor.function([many, *data], batched, mode="FAST_COMPILE", on_unused_input="ignore")
 
 
 def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[Hashable, list[Any]]:
