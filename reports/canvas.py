@@ -160,7 +160,7 @@ def _spaced_labels(axis: Axis, length: float) -> dict[float, str]:
         gap = length * (max(labels) - min(labels)) / (len(labels) - 1) if len(labels) > 1 else length
         if not isinstance(locator, MaxNLocator | AutoLocator) or all(_width(x) + 8 < gap for x in labels.values()):
             break
-        locator.set_params(nbins=bins, min_n_ticks=min(bins, 2))
+        locator.set_params(nbins=bins, min_n_ticks=2, steps=[1, 2, 3, 4, 5, 6, 8, 10])
         labels = _labels(axis)
     return labels
 

@@ -11,7 +11,6 @@ from ..inference.effects import as_dates
 from . import marks
 from .blocks import Chart
 from .digits import level, number, percent
-from .tabulate import joined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,6 +86,8 @@ def _residuals(finding: Finding) -> Iterator[Chart]:
         caption = "Bars reach one sd either way in each group of rows. They should be about as long as each other."
     else:
         caption = "Bars reach two standard errors from each group's mean. Most should cross zero."
+    if (shown := len(finding.data["x"])) < np.sum(finding.data["bin_count"]):
+        caption += f" Dots are a sample of {shown:,} rows."
     title = f"{'Spread' if is_spread else 'Mean'} of the residuals along {label}"
     yield _chart(finding, "", title, caption, partial(_draw_residuals, finding.data, is_spread))
 
@@ -133,6 +134,7 @@ def _pit(finding: Finding) -> Iterator[Chart]:
         marks.band(ax, data["grid"], -np.asarray(data["band"]), data["band"], label="Expected by chance")
         ax.plot(data["grid"], data["difference"], color=marks.INK, linewidth=1.4, label="Observed")
         ax.set(xlabel="Quantile of the left-out prediction", ylabel="Excess share below", xlim=(0, 1))
+        ax.margins(y=0.2)
 
     caption = "Where each row falls within its own left-out prediction. The line should stay in the band."
     yield _chart(finding, "", "LOO-PIT", caption, draw)
@@ -205,11 +207,19 @@ def _influence(finding: Finding) -> Iterator[Chart]:
             marks.dots(ax, numbers[flagged], shown[flagged], color=marks.RED, marker="D", alpha=1, label="Flagged")
         if np.isfinite(data["threshold"]):
             ax.axhline(data["threshold"], color=marks.RED, linewidth=0.9, linestyle="--", label="Threshold")
-        ax.set(xlabel="Row number in the data", ylabel=data["measure_name"][:1].upper() + data["measure_name"][1:])
+        ax.set(
+            xlabel="Row (in a file, its line number)",
+            ylabel=data["measure_name"][:1].upper() + data["measure_name"][1:],
+        )
         ax.locator_params("x", integer=True)
 
-    top = joined(f"{number:,}" for number in numbers[np.argsort(-measure)[:3]])
-    yield _chart(finding, "", "Influence of single rows", f"The largest are at {top}.", draw)
+    yield _chart(
+        finding,
+        "",
+        "Influence of single rows",
+        f"The {len(numbers):,} most influential rows, in their order in the data.",
+        draw,
+    )
 
 
 def _sensitivity(finding: Finding) -> Iterator[Chart]:

@@ -55,10 +55,11 @@ def command_words(command: str | None) -> list[str]:
 
 
 def data_source(subject: Subject) -> str | None:
-    """The call that reads the data again, by the path that the user typed or else by name. None if it was no file."""
+    """The call that reads the file again, to end a line. It has the path that the user typed, or else the name."""
     source = subject.source
-    if source is None or source.name in ("the data", "standard input", "the stream"):
+    if source is None or source.name in ("standard input", "the stream") or not getattr(source, "files", True):
         return None
     typed = (word for word in command_words(subject.command)[1:] if PurePath(word).name == source.name)
     options = vars(source.options) if isinstance(source, Table) else vars(subject.fit.sampled_rows.options)
-    return call("po.read", next(typed, source.name), **{k: v for k, v in options.items() if v is not None})
+    reading = call("po.read", next(typed, source.name), **{k: v for k, v in options.items() if v is not None})
+    return reading if subject.command else f"{reading}  # With any changes that you made before fitting."

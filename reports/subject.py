@@ -49,6 +49,12 @@ class Subject:
         return None if self.fit.held_rows is None else self.fit.held_rows.source
 
     @property
+    def is_updated(self) -> bool:
+        """Whether rows were added after the basis was learnt."""
+        outcome = getattr(getattr(self.fit.posterior.setup, "design", None), "outcome", None)
+        return outcome is not None and outcome.count != self.fit.rows_used
+
+    @property
     def sample_note(self) -> str:
         """The sentence that a figure needs when it rests on only some of the rows."""
         if self.fit.rows_used <= SAMPLE_ROWS:

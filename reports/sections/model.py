@@ -35,6 +35,8 @@ def sections(subject: Subject) -> Iterator[Section]:
             blocks += [Heading("In PyMC"), Code(pymc_code(subject))]
         except NotAvailable as reason:
             blocks.append(Note(str(reason)))
+        if subject.is_updated:
+            blocks.append(Note("This fit kept the basis and priors of its first rows. The code learns them afresh."))
     yield Section("Model", blocks)
 
 

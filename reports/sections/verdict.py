@@ -11,6 +11,7 @@ from ...inference.effects import held_out_error, left_out_predictions
 from ...tables.errors import NotAvailable, counted
 from .. import marks
 from ..blocks import Block, Callout, Chart, Note, Section, printable
+from ..check_charts import finding_charts
 from ..digits import number, percent
 from ..subject import Subject
 from ..tabulate import callout, joined
@@ -41,11 +42,12 @@ def _summary(subject: Subject) -> str:
         error, baseline = held_out_error(fit)
         name = printable(target.names[0], 80)
         if target.classes:
-            text += f" It gets {name} wrong for {percent(error)} of the rows when each is left out, against "
-            text += f"{percent(baseline)} for always choosing the commonest class."
+            text += f" It gets {name} wrong in {percent(error)} of left-out rows, against {percent(baseline)} for "
+            text += "always choosing the commonest class."
         else:
-            text += f" It predicts a left-out row's {name} to within {number(error, error / 10)} (root mean square "
-            text += f"error), against {number(baseline, baseline / 10)} for the mean alone."
+            text += f" On left-out rows its root mean square error in {name} is {number(error, error / 10)}, against "
+            text += f"{number(baseline, baseline / 10)} for the mean alone."
+        text = f"{text} {subject.sample_note}".strip()
     return text
 
 
@@ -72,7 +74,7 @@ def _range(subject: Subject) -> list[Callout]:
 
 def _charts(subject: Subject) -> list[Chart]:
     """The first two that apply. Where one cannot be drawn, its own section gives the reason."""
-    makers: tuple[Callable[[Subject], Chart | None], ...] = (_fit, _ranking, _predictions)
+    makers: tuple[Callable[[Subject], Chart | None], ...] = (_fit, _ranking, _predictions, _check)
     charts: list[Chart] = []
     for maker in makers:
         with suppress(NotAvailable):
@@ -93,6 +95,13 @@ def _fit(subject: Subject) -> Chart | None:
 
 def _ranking(subject: Subject) -> Chart | None:
     return ranking_chart(subject.comparison) if subject.comparison and len(subject.comparison.table) > 1 else None
+
+
+def _check(subject: Subject) -> Chart | None:
+    findings = [subject.checks[name] for name in ("calibration", "posterior predictive") if name in subject.checks]
+    return next(
+        (replace(chart, height=max(chart.height, 3.1)) for each in findings for chart in finding_charts(each)), None
+    )
 
 
 def _predictions(subject: Subject) -> Chart | None:

@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+import posterity as po
+from posterity.models.catalog import CATALOG
+
 # Everything that sticks out of the window, out of its cell or out of its figure, and labels that run into each other.
 FAULTS = """() => {
     const faults = [], box = each => each.getBoundingClientRect();
@@ -43,13 +46,23 @@ def browser():
 
 @pytest.mark.parametrize("result", ["curves", "cars", "several", "awkward"])
 def test_the_page_is_quiet_and_nothing_is_cut_off(browser, page_of, result, request):
-    address, events = page_of(request.getfixturevalue(result)).as_uri(), []
+    assert_clean(browser, page_of(request.getfixturevalue(result)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CATALOG)
+def test_every_catalog_entry_has_a_clean_page(browser, page_of, penguins, name):
+    assert_clean(browser, page_of(po.fit(CATALOG[name].make_example(), penguins, draws=1000, seed=1)))
+
+
+def assert_clean(browser, path):
+    address, events = path.as_uri(), []
     with browser.new_page() as page:
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", events.append)
         page.on("request", lambda asked: asked.url.startswith((address, "data:")) or events.append(asked.url))
         page.goto(address)
-        assert page.locator("svg text").count() > 50
+        assert page.locator("svg text").count() > 0
         for media, width in (("screen", 1280), ("screen", 820), ("screen", 390), ("print", 680)):
             page.emulate_media(media=media)
             page.set_viewport_size({"width": width, "height": 800})

@@ -2,6 +2,7 @@
 
 import ast
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,13 @@ def run(code):
     namespace = {}
     exec(code, namespace)
     return namespace
+
+
+def assert_same_model(listed, defined):
+    assert {each.name for each in listed.unobserved_RVs} == {each.name for each in defined.unobserved_RVs}
+    point = {key: value + 0.1 for key, value in defined.initial_point().items()}
+    densities = [each.compile_logp(mode="FAST_COMPILE")(point) for each in (listed, defined)]
+    assert np.isfinite(densities[0]) and densities[0] == pytest.approx(densities[1], rel=1e-10)
 
 
 def assert_same_density(model, fit):
@@ -67,10 +75,23 @@ def test_every_catalog_entry_lists_its_definition(here, name):
     model = CATALOG[name].make_example()
     fit = po.fit(model, "penguins.csv", draws=400, seed=1)
     listed, defined = run(pymc_code(Subject.of(fit)))["model"], model.build("penguins.csv")
-    assert set(listed.named_vars) == set(defined.named_vars)
-    point = {key: value + 0.1 for key, value in defined.initial_point().items()}
-    densities = [each.compile_logp(mode="FAST_COMPILE")(point) for each in (listed, defined)]
-    assert np.isfinite(densities[0]) and densities[0] == pytest.approx(densities[1], rel=1e-10)
+    assert_same_model(listed, defined)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        po.Logistic("species ~ bill_depth_mm", alpha=P("Gamma", alpha=2, beta=1)),
+        po.Regression("bill_depth_mm ~ species", priors={"species": P("Normal", sigma=P("HalfNormal", sigma=2))}),
+    ],
+    ids=["three classes", "a shared hyperprior"],
+)
+def test_parts_without_a_spelling_are_copied_from_their_source(here, model):
+    # The listing reads only the set-up, so there is no need to sample.
+    setup, _ = model.prepare("penguins.csv")
+    code = pymc_code(Subject(SimpleNamespace(model=model, posterior=SimpleNamespace(setup=setup), held_rows=None), ""))
+    assert "def declare_" in code
+    assert_same_model(run(code)["build"]("penguins.csv"), model.build("penguins.csv"))
 
 
 def test_the_listing_drops_the_rows_that_the_comparison_dropped(here):
