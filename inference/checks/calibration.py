@@ -103,7 +103,9 @@ def coverage(fit: Fit, residuals: Residuals, variance: Finding) -> Finding:
         is_narrow = covered.mean() < PROB
         message += f", so they are too {'narrow' if is_narrow else 'wide'} ({chance(whole.least_p)})."
         remedy = "If beta is fixed or sigma has a tight prior, let the data set the noise. Otherwise use fewer terms."
-        if is_narrow and fit.method in POINT_METHODS:
+        if is_narrow and fit.posterior.target.is_count:
+            remedy = "The counts are overdispersed: use pm.NegativeBinomial or pm.BetaBinomial for the likelihood."
+        elif is_narrow and fit.method in POINT_METHODS:
             remedy = f"A fit by {fit.method!r} leaves out some of its own uncertainty. Fit with method='auto'."
         return Finding("coverage", "warning", message, remedy, data)
     return Finding(

@@ -13,6 +13,7 @@ from ..fit import Fit
 from ..posterior import Draws, Posterior
 from . import limits
 from .findings import Finding
+from .residuals import far_out
 from .wording import figure, has_heavy_tailed_noise, series
 
 NAME = "influential rows"
@@ -20,8 +21,11 @@ _BLOCK_VALUES = 2**19
 _SUSPECTS = 100
 
 
-def of_numbers(fit: Fit, draws: Draws) -> Finding:
-    """One wild row can spoil a fit of any size, so a large table is searched in full and not by its sample."""
+def of_numbers(fit: Fit, draws: Draws, is_biased: bool) -> Finding:
+    """One wild row can spoil a fit of any size, so a large table is searched in full and not by its sample.
+
+    Rows with a far-out predictor can hide behind each other or the prior. They show by the bias in all the rest.
+    """
     table, left_out = fit.sampled_rows, fit.sampled_left_out
     if len(table) < fit.rows_used:
         shortlist = partial(_suspects, fit.posterior, draws.thinned(4))
@@ -29,7 +33,8 @@ def of_numbers(fit: Fit, draws: Draws) -> Finding:
         left_out = fit.posterior.leave_one_out(fit.rows, table)
     assert left_out.pit is not None
     surprise = 2 * np.minimum(left_out.pit, 1 - left_out.pit) * fit.rows_used
-    return _finding(fit, table, draws, surprise, left_out.scores)
+    forced = far_out(fit, table) & is_biased
+    return _finding(fit, table, draws, surprise, left_out.scores, forced)
 
 
 def of_classes(fit: Fit, draws: Draws, proba: np.ndarray, codes: np.ndarray) -> Finding:
@@ -74,7 +79,9 @@ def _suspects(posterior: Posterior, draws: Draws, table: Table) -> Table:
     return table.take(np.sort(np.argpartition(-shifts(posterior, table, draws), _SUSPECTS)[:_SUSPECTS]))
 
 
-def _finding(fit: Fit, table: Table, draws: Draws, surprise: np.ndarray, scores: np.ndarray) -> Finding:
+def _finding(
+    fit: Fit, table: Table, draws: Draws, surprise: np.ndarray, scores: np.ndarray, forced: np.ndarray | bool = False
+) -> Finding:
     """`surprise` is the number of rows that the model expects to be as improbable as each."""
     flagged = surprise < limits.OUTLIER_LEVEL
     if len(draws) > 1:
@@ -88,13 +95,13 @@ def _finding(fit: Fit, table: Table, draws: Draws, surprise: np.ndarray, scores:
         typical = np.median(fit.sampled_left_out.scores)
         measure, measure_name, threshold = typical - scores, "log score below the median", np.nan
     # Student-t noise is there to absorb such rows.
-    flagged &= not has_heavy_tailed_noise(fit)
+    flagged = (flagged & (not has_heavy_tailed_noise(fit))) | forced
     order = np.lexsort((-measure, ~flagged))[:500]
     rows = [table.where(row) for row in order[flagged[order]]]
     kept = np.sort(order)
     data = {"numbers": table.numbers[kept], "measure": measure[kept], "flagged": flagged[kept], "rows": rows}
     data |= {"measure_name": measure_name, "threshold": threshold}
-    size = f"moves an estimate by about {measure[order[0]]:.2g} posterior sds"
+    size = f"moves an estimate by about {float(f'{measure[order[0]]:.2g}'):g} posterior sds"
     if len(draws) == 1:
         size = f"scores {figure(measure[order[0]])} nats below a typical row"
     if not rows:
@@ -108,7 +115,13 @@ def _finding(fit: Fit, table: Table, draws: Draws, surprise: np.ndarray, scores:
         f"would not predict: {series(rows)}. {'It' if is_one else 'The first'} {size}."
     )
     remedy = f"Look {'it' if is_one else 'them'} up in the source for a slip in typing, units or labelling."
-    if fit.posterior.target.kind == "numeric":
+    if np.any(forced):
+        message = (
+            f"The fit is pulled off all the other rows by {counted(len(rows), 'outlier')} with a predictor far "
+            f"beyond the rest: {series(rows)}."
+        )
+        remedy += " If the value is a code for a gap, declare it with --missing; if it is real, take the column's log."
+    elif fit.posterior.target.kind == "numeric":
         remedy += " If the values are right, the noise has heavy tails: use Student-t noise, as RobustRegression does."
     else:
         remedy += " If the values are right, refit without them to see which conclusions rest on them."

@@ -13,6 +13,7 @@ TAILS_LEVEL = 0.02
 OUTLIER_LEVEL = 0.005
 CALIBRATION_LEVEL = 0.004
 PIT_LEVEL = 0.002
+BIAS_LEVEL = 0.001
 STATISTICS_LEVEL = 0.01
 
 LEAST_EXPLAINED = 0.02  # Of the residual variance.
@@ -22,5 +23,6 @@ LEAST_L_SKEWNESS = 0.07  # An ordinary skewness of about 0.4.
 MOST_NU = 12.0
 LEAST_SHARE_GAP = 0.04  # Between the share of rows expected and the share found.
 LEAST_SHIFT = 0.5  # In posterior sds, for an influential row.
+LEAST_NOISE = 0.01  # In predictive sds. Finer patterns come from the PIT itself, not from the data.
 
 LEAST_SPARE_ROWS = 5

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ...tables.errors import NotAvailable, PosterityError
+from ...tables.errors import NotAvailable, PosterityError, listed
 from ...tables.survey import label_text
 from ...tables.table import Table
 from ..fit import Fit
 from ..posterior import Draws
 from . import limits
-from .findings import Finding
+from .findings import Finding, skipped
 from .overlays import overlay
 from .wording import design_of, evenly, figure, log_response, modelled_name, response_of, series
 
@@ -83,8 +83,9 @@ def prior_predictive(fit: Fit) -> Finding:
     """Priors should allow data like these. Allowing much else besides is no fault."""
     table = fit.sampled_rows
     table = table.take(evenly(np.arange(len(table)), 500))
-    draws = fit.posterior.draw_prior(200, fit.request.rng("prior predictive"))
-    statistics, _, panels = _simulate(fit, table, draws, "prior replicates", {})
+    with np.errstate(all="ignore"):  # Vague priors overflow.
+        draws = fit.posterior.draw_prior(200, fit.request.rng("prior predictive"))
+        statistics, _, panels = _simulate(fit, table, draws, "prior replicates", {})
     statistics = [each for each in statistics if each.name.startswith(("mean", "sd", "share"))]
     if not statistics:
         raise NotAvailable("The priors are so wide that data simulated from them overflow.")
@@ -95,7 +96,7 @@ def prior_predictive(fit: Fit) -> Finding:
         message = f"The priors allow data like these: {statistics[0]}."
         return Finding("prior predictive", "pass", message, data=data)
     message = f"The priors all but rule out data like these: {'; '.join(map(str, flagged[:2]))}."
-    remedy = "Check the units and centres of the priors, and widen them. po.prior_predictive(model, data) shows their effect."
+    remedy = "Check the units and centres of the priors, and widen them. po.prior_predictive shows their effect."
     return Finding("prior predictive", "warning", message, remedy, data)
 
 
@@ -108,6 +109,8 @@ def checked_statistics(statistics: object) -> Statistics:
 
 
 def _own_statistics(statistics: list[Statistic]) -> Finding:
+    if not statistics:
+        return skipped("own statistics", "Your statistics are not finite numbers on any replicate.")
     level = limits.STATISTICS_LEVEL / len(statistics)
     flagged = [each for each in statistics if each.tail < max(level / 2, 1.5 / len(each.replicates))]
     data = {"statistics": [each.data(each in flagged) for each in statistics]}
@@ -154,6 +157,10 @@ def _simulate(
         part = slice(start, start + step)
         block = observed[None] if start < 0 else posterior.replicate(table, _part(draws, part), rng)
         theirs += [[_own_value(fit, name, function, y) for name, function in own.items()] for y in block]
+        if start < 0 and (
+            undefined := [name for name, value in zip(own, theirs[0], strict=True) if not np.isfinite(value)]
+        ):
+            raise PosterityError(f"The statistic {listed(undefined)} is not a finite number on the data themselves.")
         with np.errstate(all="ignore"):
             block = forward(block).reshape(len(block), len(table), -1)
             summaries = [each for at, column in enumerate(columns) for each in _summaries(*column, block[:, :, at])]

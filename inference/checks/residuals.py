@@ -41,9 +41,9 @@ class Layout:
             terms = np.column_stack([terms, design.whole(table)[:, design.has_intercept :]])
         basis = orthonormal(terms)
         # A row that alone fixes a weight, such as the only one of its level, is predicted by the prior.
-        positions = np.flatnonzero(usable & (np.einsum("ij,ij->i", basis, basis) < 1 - 1e-9))
+        positions = np.flatnonzero(usable & (np.einsum("ij,ij->i", basis, basis) < 1 - 1e-9) & ~far_out(fit, table))
         if len(positions) < len(table):
-            table, basis = table.take(positions), orthonormal(basis[positions])
+            table, basis = table.take(positions), orthonormal(terms[positions])
         if len(table) - basis.shape[1] < limits.LEAST_SPARE_ROWS:
             raise NotAvailable(
                 f"With {counted(fit.rows_used, 'row')} for {counted(fit.posterior.parameter_count, 'parameter')}, "
@@ -94,6 +94,20 @@ class Residuals:
         sizes = abs(self.scores)
         cut = -ndtri(limits.OUTLIER_LEVEL / len(sizes)) * max(1, 1.4826 * np.median(sizes))
         return sizes > max(cut, np.sort(sizes)[-2 - len(sizes) // 100])
+
+
+def far_out(fit: Fit, table: Table) -> np.ndarray:
+    """The few rows with a predictor so far out that the fit must pass through them, such as a code of 9999."""
+    found = np.zeros(len(table), dtype=bool)
+    for each in fit.posterior.predictors:
+        if each.levels is None:
+            usual = evenly(each.values(fit.sampled_rows, {}), 1000)
+            low, high = np.quantile(usual, [0.1, 0.9], method="nearest")
+            low, high = low - 10 * (high - low), high + 10 * (high - low)
+            if low < high and (each.low < low or each.high > high):
+                values = each.values(table, {})
+                found |= (values < low) | (values > high)
+    return found
 
 
 def along(axis: Axis, residuals: np.ndarray) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from ...tables.errors import NotAvailable
 from ...tables.survey import label_text
 from ..fit import Fit
 from ..posterior import Draws
-from . import calibration, health, influence, replicates, shape, structure
+from . import calibration, health, influence, limits, replicates, shape, structure
+from .bias import bias, two_values
 from .findings import Checks, Finding, skipped
 from .residuals import Layout, Residuals
 from .sensitivity import prior_sensitivity
@@ -20,10 +21,10 @@ _INFLUENCE_DRAWS = 200
 _MOST_CLASSES = 12
 
 _MEAN = ("curvature", "interaction")
-_OF_NUMBERS = (*_MEAN, "unequal variance", "skew", "heavy tails", "influential rows", "coverage", "LOO-PIT")
+_OF_NUMBERS = ("bias", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows", "coverage", "LOO-PIT")
 _OF_CLASSES = (*_MEAN, "influential rows", "calibration")
 
-_ANY = ("prior sensitivity", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows")
+_ANY = ("response", "prior sensitivity", "bias", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows")
 # A warning on the left is to be expected, and adds nothing, beside any of those on the right.
 _CAUSES = {
     "prior sensitivity": ("collinearity",),
@@ -69,25 +70,37 @@ def _attempt(names: Sequence[str], run: Callable[[], list[Finding]]) -> list[Fin
 
 def _of_numbers(fit: Fit, draws: Draws) -> list[Finding]:
     """Each check sees the residuals with the faults found before it taken out."""
-    residuals = Residuals.of(fit)
+    residuals, response = Residuals.of(fit), two_values(fit)
+    held = bias(fit, residuals)
     search, noise = structure.search_numbers(residuals)
     mean = structure.findings(fit, residuals.layout, search)
+    is_lost = np.median(abs(noise)) < limits.LEAST_NOISE or any(each.gain.share > 0.9 for each in search.found)
     variance, noise = unequal_variance(fit, residuals, noise)
-    cause = next((each.name for each in (*mean, variance) if each.verdict == "warning"), None)
+    cause = _first_cause(*mean, variance)
     skew, tails = shape.skew(fit, noise, cause), shape.heavy_tails(fit, residuals, noise, cause)
-    rows = influence.of_numbers(fit, draws)
-    if tails.follows != influence.NAME:
-        if cause and abs(noise).max() < 4.5 * noise.std():
-            rows = replace(rows, follows=cause)
-        elif skew.verdict == "warning":
-            rows = replace(rows, follows="skew")
-    if search.found and search.found[0].gain.share > 0.9:  # The noise is lost in the error of the correction.
-        variance, skew, tails = (replace(each, follows=cause) for each in (variance, skew, tails))
+    rows = influence.of_numbers(fit, draws, held.verdict == "warning")
+    if search.found and (is_lost or abs(noise).max() < 4.5 * noise.std()):
+        rows = replace(rows, follows=cause)
+    elif np.median(abs(residuals.scores)) > 1:  # Not a few rows but most are far out.
+        rows = replace(rows, follows=_first_cause(held) or "coverage")
+    elif tails.follows != influence.NAME and len(residuals.scores) == len(fit.sampled_rows):
+        is_explained = cause and abs(noise).max() < 4.5 * noise.std()
+        rows = replace(rows, follows=cause if is_explained else _first_cause(skew))
+    if residuals.gross.any() or rows.verdict == "warning":
+        held = replace(held, follows=_first_cause(*mean, rows, tails, variance, skew))
+    if is_lost:  # What is left is the error of a correction or of rounding, and not the noise.
+        lost_in = _first_cause(*mean, rows) or "coverage"
+        variance, skew = replace(variance, follows=lost_in), replace(skew, follows=lost_in)
+        tails = tails if residuals.gross.any() and not search.found else replace(tails, follows=lost_in)
     coverage = calibration.coverage(fit, residuals, variance)
-    if variance.verdict != "warning" or variance.follows:
-        causes = (each.name for each in (*mean, skew, tails, rows) if each.verdict == "warning" and not each.follows)
-        coverage = replace(coverage, follows=next(causes, None))
-    return [*mean, variance, skew, tails, rows, coverage, calibration.loo_pit(residuals)]
+    if not _first_cause(variance):
+        coverage = replace(coverage, follows=_first_cause(held, *mean, skew, tails, rows))
+    found = [held, *mean, variance, skew, tails, rows, coverage, calibration.loo_pit(residuals)]
+    return [*response, *(replace(each, follows="response") if response else each for each in found)]
+
+
+def _first_cause(*findings: Finding) -> str | None:
+    return next((each.name for each in findings if each.verdict == "warning" and not each.follows), None)
 
 
 def _of_classes(fit: Fit, draws: Draws) -> list[Finding]:
@@ -102,7 +115,7 @@ def _of_classes(fit: Fit, draws: Draws) -> list[Finding]:
     outcomes, expected = (codes[layout.positions] == chosen[:, None]).astype(float), proba[layout.positions].T[chosen]
     mean = structure.findings(fit, layout, structure.search_classes(layout, outcomes, expected))
     rows = influence.of_classes(fit, draws, np.nan_to_num(proba, nan=1.0), codes)
-    rows = replace(rows, follows=next((each.name for each in mean if each.verdict == "warning"), None))
+    rows = replace(rows, follows=_first_cause(*mean))
     names = [f"{fit.posterior.target.names[0]} = {label_text(classes[code])}" for code in chosen]
     return [*mean, rows, calibration.class_calibration(fit, layout, names, outcomes, expected)]
 

@@ -42,7 +42,7 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     if len(draws) < 100:
         raise NotAvailable(f"Power scaling needs a hundred posterior draws or more, and this fit has {len(draws)}.")
     posterior = fit.posterior
-    log_prior = getattr(posterior, "log_top_prior", posterior.log_prior)(draws)
+    log_prior = posterior.log_top_prior(draws)
     if not np.isfinite(log_prior).all():
         raise NotAvailable("The prior density is not finite at every draw, so it cannot be power-scaled.")
     names, values, thresholds = _parameters(fit, draws)
@@ -59,7 +59,7 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
         message = f"Stronger or weaker priors would change little. {names[top]} comes nearest to mattering ({figures})."
         return Finding(NAME, "pass", message, data=data)
     flagged.sort(key=lambda name: name != names[top])
-    message = f"The estimate of {series(flagged)} is prior-driven ({figures})."
+    message = f"What the fit says of {series(flagged)} is prior-driven ({figures})."
     remedy = f"State a prior that you can defend for {names[top]}, and report how the answer changes with it."
     if _is_separated(fit):
         message += " The classes are separated, so the data set no upper limit on the slopes."
@@ -70,7 +70,7 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
         )
         remedy = f"Check the centre, scale and units of the priors, starting with {names[top]}, and widen any in doubt."
     elif likelihood[0] <= THRESHOLD:
-        message += f" The data say little about it (likelihood sensitivity {likelihood[0]:.2f})."
+        message += f" The data hardly move it (likelihood sensitivity {likelihood[0]:.2f})."
     return Finding(NAME, "warning", message, remedy, data)
 
 

@@ -59,7 +59,8 @@ def search_numbers(residuals: Residuals) -> tuple[Search, np.ndarray]:
     layout, gross = residuals.layout, residuals.gross
     # Left-out residuals times this are ordinary ones, which are orthogonal to the model's terms.
     values, kept = residuals.scores * np.sqrt(1 - layout.leverage), 1.0 - gross
-    rest = Remainder(values * kept, orthonormal(layout.basis * kept[:, None]) if gross.any() else layout.basis, kept)
+    basis = orthonormal(layout.basis * kept[:, None]) if gross.any() else layout.basis
+    rest = Remainder(values * kept, basis, kept, floor=limits.LEAST_NOISE**2)
     search = _search(layout, rest, residuals.scores, limits.LEAST_EXPLAINED, 1)
     if search.found:
         rest = Remainder(values, layout.basis, np.ones(len(values)))
@@ -204,7 +205,9 @@ def _curve_remedy(fit: Fit, layout: Layout, pattern: Pattern) -> str:
     if fit.posterior.target.classes:
         return f"Fit a Logistic with {f'{term} added' if pattern.is_power else spline}."
     if degree := getattr(fit.model, "settings", dict)().get("degree"):
-        return f"Raise the degree above {degree}, or fit a Regression on {spline}."
+        if pattern.is_power:
+            return f"Compare with degree {degree + 1}, and with a Regression on {spline}."
+        return f"Compare with a Regression on {spline}, which can bend where degree {degree} cannot."
     if not _is_used(fit, axis):
         return f"Use a model with a term in {axis.label}, such as a Polynomial of degree 1 or more."
     if pattern.is_power and layout.knows_terms:
