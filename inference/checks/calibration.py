@@ -12,7 +12,7 @@ from . import limits
 from .axes import FITTED, Axis, bin_count, bin_means
 from .findings import Finding
 from .residuals import Layout, Residuals
-from .wording import chance
+from .wording import OVERDISPERSED, chance
 
 PROB = 0.9
 _MOST_PANELS = 6
@@ -97,14 +97,16 @@ def coverage(fit: Fit, residuals: Residuals, variance: Finding) -> Finding:
             f"and {worst.share[high]:.0%} where {worst.at(high)}."
         )
         remedy = f"Read the intervals as too narrow where {worst.at(low)}. "
-        remedy += "Mending the unequal variance mends this." if shown else f"Let sigma vary with {worst.axis.label}."
+        remedy += (
+            "Mending the unequal variance mends this." if shown else f"Let the spread vary with {worst.axis.label}."
+        )
         return Finding("coverage", "warning", message, remedy, data)
     if whole.least_p < limits.CALIBRATION_LEVEL:
         is_narrow = covered.mean() < PROB
         message += f", so they are too {'narrow' if is_narrow else 'wide'} ({chance(whole.least_p)})."
         remedy = "If beta is fixed or sigma has a tight prior, let the data set the noise. Otherwise use fewer terms."
         if is_narrow and fit.posterior.target.is_count:
-            remedy = "The counts are overdispersed: use pm.NegativeBinomial or pm.BetaBinomial for the likelihood."
+            remedy = OVERDISPERSED
         elif is_narrow and fit.method in POINT_METHODS:
             remedy = f"A fit by {fit.method!r} leaves out some of its own uncertainty. Fit with method='auto'."
         return Finding("coverage", "warning", message, remedy, data)

@@ -1,23 +1,38 @@
 """Checks of the computation and of the design, which need no residuals."""
 
+import re
+
 import numpy as np
+import pandas as pd
 
 from ...tables.errors import NotAvailable, counted
 from ..fit import Fit
+from ..sampling.convergence import LEAST_ESS, MOST_R_HAT
+from ..sampling.psis import GOOD_K
 from .axes import span
 from .findings import Finding
 from .wording import series
 
-MOST_R_HAT = 1.01
-LEAST_ESS = 400
 LEAST_BFMI = 0.3
-MOST_PARETO_K = 0.7
+# How every engine words a note that its own diagnostics failed.
+_DOUBT = re.compile("do not rely on|Use method='auto' to sample")
 
 
 def sampler(fit: Fit) -> Finding:
+    """The engine's own doubts count too: they cover latent variables and approximations, which no summary shows."""
     summary = fit.summary()
-    if "r_hat" not in summary:
-        return Finding("sampler", "pass", f"No Markov chain ran, so none can have failed. {fit.posterior.route}")
+    if "r_hat" in summary:
+        finding = _chains(fit, summary)
+    else:
+        finding = Finding("sampler", "pass", f"No Markov chain ran, so none can have failed. {fit.posterior.route}")
+    doubts = " ".join(filter(_DOUBT.search, fit.posterior.notes))
+    if doubts and finding.verdict == "pass":
+        remedy = "Fit with method='auto'." if fit.method == "laplace" else "Try more draws or tighter priors."
+        return Finding("sampler", "warning", doubts, remedy, finding.data)
+    return finding
+
+
+def _chains(fit: Fit, summary: pd.DataFrame) -> Finding:
     draws, stats = fit.draws, fit.draws.sample_stats
     r_hat, ess = summary["r_hat"].dropna(), summary.filter(regex="^ess").min(axis=1).dropna()
     problems, remedies = [], []
@@ -33,8 +48,9 @@ def sampler(fit: Fit) -> Finding:
     if "energy" in stats and (bfmi := _bfmi(stats["energy"].reshape(draws.chains, -1))) < LEAST_BFMI:
         problems.append(f"a chain explores the energy poorly (E-BFMI {bfmi:.2f}, below {LEAST_BFMI})")
         remedies.append("Reparameterise heavy-tailed or hierarchical priors.")
-    # Among many parameters, a few pass 1.01 by chance alone.
-    if r_hat.max() > MOST_R_HAT + 0.01 * (len(r_hat) > 10):
+    if ess.empty:
+        problems.append(f"{counted(len(draws), 'draw')} cannot show whether the chains have settled")
+    if r_hat.max() > MOST_R_HAT:
         problems.append(f"the chains disagree about {r_hat.idxmax()} (R-hat {r_hat.max():.3f})")
     if ess.min() < LEAST_ESS:
         problems.append(f"{ess.idxmin()} has only {ess.min():.0f} effective draws, where {LEAST_ESS} are needed")
@@ -49,7 +65,8 @@ def sampler(fit: Fit) -> Finding:
         return Finding(
             "sampler", "warning", f"The draws are not reliable: {'; '.join(problems)}.", " ".join(remedies), data
         )
-    message = f"The chains agree (R-hat at most {r_hat.max():.3f}), with at least {ess.min():,.0f} effective draws"
+    agreement = "One chain gives no R-hat" if r_hat.empty else f"The chains agree (R-hat at most {r_hat.max():.3f})"
+    message = f"{agreement}, with at least {ess.min():,.0f} effective draws"
     if "diverging" in stats:
         message += f", no divergence and {counted(too_deep, 'draw')} at the maximum tree depth"
     return Finding("sampler", "pass", f"{message}.", data=data)
@@ -65,12 +82,12 @@ def importance_sampling(fit: Fit) -> list[Finding]:
     if pareto_k is None:
         return []
     pareto_k = np.nan_to_num(pareto_k, nan=0.0, posinf=np.inf)
-    bad = np.argsort(-pareto_k)[: np.count_nonzero(pareto_k > MOST_PARETO_K)]
+    bad = np.argsort(-pareto_k)[: np.count_nonzero(pareto_k > GOOD_K)]
     data = {"largest": float(pareto_k.max()), "unreliable": len(bad)}
     message = f"Leave-one-out results come from importance sampling, with Pareto k at most {pareto_k.max():.2f}."
     if len(bad):
         rows = series([*(fit.sampled_rows.where(row) for row in bad[:3]), *[""] * (len(bad) - 3)], most=3)
-        message += f" It is above {MOST_PARETO_K} in {rows}, whose scores may be too good."
+        message += f" It is above {GOOD_K} in {rows}, whose scores may be too good."
     if pareto_k.max() <= 1 and len(bad) <= max(2, 0.02 * len(pareto_k)):
         return [Finding("Pareto k", "pass", message, data=data)]
     return [Finding("Pareto k", "warning", message, "Compare models by k-fold validation instead of LOO.", data)]
@@ -103,6 +120,7 @@ def collinearity(fit: Fit) -> Finding:
 def notes(fit: Fit) -> list[Finding]:
     redundancy = getattr(fit.posterior.setup, "redundancy", "")
     others = [note for note in fit.posterior.notes if not redundancy or redundancy not in note]
+    others = [note for note in others if not _DOUBT.search(note)]
     return [Finding("notes", "pass", " ".join(others))] if others else []
 
 

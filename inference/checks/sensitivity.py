@@ -84,14 +84,14 @@ def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, np.ndarr
     priors = (settings or {}).get("priors") or {}
     stated = {*priors, *(["sigma"] if "beta" in (settings or {}) else [])}
     is_default = settings is not None and not priors and "alpha" not in settings
-    shown, found = set(fit.posterior.estimates().index), {}
+    shown, found = fit.posterior.estimates().index, {}
     for variable, array in draws.values.items():
         dims = draws.dims.get(variable) or [""] * (array.ndim - 1)
         labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, array.shape[1:], strict=True)]
-        for parts, column in zip(product(*labels), array.reshape(len(draws), -1).T, strict=True):
-            inside = ", ".join(map(str, parts))
-            name = f"{variable}[{inside}]" if parts else variable
-            name = inside if settings is not None and variable == "w" else name
+        names = [f"{variable}[{', '.join(map(str, parts))}]" if parts else variable for parts in product(*labels)]
+        if settings is not None and variable == "w":  # The coefficients lead the estimates.
+            names = list(shown[: len(names)])
+        for name, column in zip(names, array.reshape(len(draws), -1).T, strict=True):
             is_main = settings is None or variable == "w" or stated & {variable, name} or variable in _LOCATIONS
             if is_main and np.isfinite(column).all():
                 found[name] = column
@@ -105,7 +105,7 @@ def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, np.ndarr
 def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.ndarray:
     """Unknown on a sample of the rows, whose likelihood peaks elsewhere than that of them all."""
     table = fit.sampled_rows
-    if len(table) < fit.rows_used:
+    if len(table) < fit.rows_used or not fit.posterior.is_pointwise:
         return np.full(len(values), np.nan)
     total = np.sum([block.sum(axis=1) for block in log_likelihoods(fit.posterior, table, draws.thinned(1000))], axis=0)
     return sensitivity(Draws({"": values.T}).thinned(1000).values[""].T, total)

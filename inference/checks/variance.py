@@ -10,7 +10,7 @@ from . import limits
 from .axes import FITTED, Axis, bin_count, bin_means
 from .findings import Finding, skipped
 from .residuals import Residuals, along
-from .wording import chance, log_response, series
+from .wording import OVERDISPERSED, chance, log_response, series
 
 NAME = "unequal variance"
 
@@ -102,6 +102,8 @@ def _local_size(spread: Spread, noise: np.ndarray) -> np.ndarray:
 
 
 def _remedy(fit: Fit, residuals: Residuals, spread: Spread, noise: np.ndarray) -> str:
+    if fit.posterior.target.is_count:
+        return OVERDISPERSED
     label, logged = spread.axis.label, log_response(fit)
     varying = f"let sigma vary with {label} in a PyMC model of your own, which po.fit takes as it is."
     varying = f"fit each level of {label} apart, or {varying}" if spread.axis.levels is not None else varying

@@ -10,6 +10,8 @@ from ...tables.design import Design
 from ...tables.response import Response
 from ..fit import Fit
 
+OVERDISPERSED = "Give the counts a spread of their own, with pm.NegativeBinomial or pm.BetaBinomial."
+
 
 def figure(value: float, width: float | None = None) -> str:
     """Three significant digits, or as many as it takes to place the value within a range of some width."""
