@@ -1,0 +1,1 @@
+"""Gaussian densities, probability tables and generative classifiers: Normal-Wishart and Dirichlet models."""

@@ -1,0 +1,132 @@
+"""From a predictive p(features, class) and new rows to what `fit.predict` returns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...models.features import Features
+from ...tables.errors import PosterityError
+from ...tables.table import Table
+from ..classes import ClassPredictive, normalise
+from ..density import ColumnPredictive, DensityPredictive
+from ..distributions import ScaleMixture
+from ..outliers import Typical, simulated, thresholds
+from .joint import Scorer
+
+_SCORED_ROWS = 4096
+
+
+def predict_classes(
+    features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
+) -> ClassPredictive:
+    assert features.outcome is not None
+    table = features.select(table)
+    log_proba, log_marginal = np.empty((features.class_count, len(table))), np.empty(len(table))
+    outside = _outside(features, table)
+    low, high = np.array([[each.low, each.high] for each in features.numbers]).reshape(-1, 2).T - features.origin
+    for rows, x in features.blocks(table):
+        log_joint = scorer.log_joint(x)
+        log_marginal[rows], log_proba[:, rows] = normalise(log_joint), log_joint
+        numbers = x[: len(low)]
+        # Few columns have a value out of range, and their extremes are quicker to find than its row.
+        for at in np.flatnonzero(~((numbers.min(axis=1) >= low) & (numbers.max(axis=1) <= high))):
+            outside[rows] |= (numbers[at] < low[at]) | (numbers[at] > high[at])
+    return ClassPredictive(
+        table.frame.index,
+        outside,
+        features.outcome.levels or (),
+        log_proba.T,
+        shares=scorer.shares,
+        log_marginal=log_marginal,
+        thresholds=partial(class_thresholds, scorer, seed, typical, lambda: np.isnan(features.whole(table).T)),
+    )
+
+
+def class_thresholds(
+    scorer: Scorer,
+    seed: int,
+    typical: Callable[[], Typical | None],
+    gaps: Callable[[], np.ndarray],
+    false_alarm: float,
+    shares: np.ndarray,
+) -> np.ndarray:
+    def draw(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        return scorer.sample(count, rng, shares).T
+
+    def shortfall(rate: float) -> float:
+        """Under the training shares, which are those of the rows that it compares with."""
+        if (found := typical()) is None:
+            return 0.0
+        return found.shortfall(
+            rate, _marginal(scorer, scorer.shares, simulated(rate, partial(draw, scorer.shares), seed))
+        )
+
+    return thresholds(false_alarm, gaps(), partial(draw, shares), partial(_marginal, scorer, shares), seed, shortfall)
+
+
+def predict_density(
+    features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
+) -> DensityPredictive:
+    table, responses = features.select(table), features.responses
+    values, outside = features.observed(table), np.zeros(len(table), dtype=bool)
+    for each, response, column in zip(features.numbers, responses, values.T, strict=True):
+        outside |= (response.forward(column) < each.low) | (response.forward(column) > each.high)
+
+    def score(rows: np.ndarray) -> np.ndarray:
+        x = np.array([each.forward(column) for each, column in zip(responses, rows.T, strict=True)]).T
+        curved = [each.log_jacobian(column) for each, column in zip(responses, rows.T, strict=True) if each.steps]
+        with np.errstate(invalid="ignore"):
+            found = _marginal(scorer, scorer.shares, x - features.origin) + np.nansum(curved, axis=0)
+        return np.where((~np.isfinite(x) & ~np.isnan(rows)).any(axis=1), -np.inf, found)
+
+    def draw(count: int, rng: np.random.Generator) -> np.ndarray:
+        columns = zip(responses, features.origin, scorer.sample(count, rng, scorer.shares), strict=True)
+        return np.column_stack([each.inverse(origin + column) for each, origin, column in columns])
+
+    names = tuple(each.expression.label for each in responses)
+    return DensityPredictive(table.frame.index, outside, names, values, score, draw, seed, typical=typical)
+
+
+def predict_column(
+    features: Features,
+    new_value: ScaleMixture,
+    table: Table,
+    at_rows: Callable[[], DensityPredictive],
+    seed: int,
+    joint_sample: Callable[[int, np.random.Generator], np.ndarray],
+) -> ColumnPredictive:
+    """The column itself is optional in the new rows: without it they only set how many predictions there are."""
+    try:
+        for each in features.predictors:
+            table.resolve(each.label)
+    except PosterityError:
+        scored = None
+    else:
+        scored = at_rows()
+    centres = new_value.loc + features.origin[0]
+
+    def block(rows: slice) -> ScaleMixture:
+        return replace(new_value, loc=np.broadcast_to(centres, (len(centres), rows.stop - rows.start)))
+
+    outside = np.zeros(len(table), dtype=bool) if scored is None else scored.extrapolated
+    response = features.responses[0]
+    return ColumnPredictive(table.frame.index, outside, block, len(centres), response, seed, joint_sample, None, scored)
+
+
+def _outside(features: Features, table: Table) -> np.ndarray:
+    """Which rows are out of range in a number that the model leaves out."""
+    outside = np.zeros(len(table), dtype=bool)
+    for each in features.unused:
+        values = each.values(table, features.states)
+        outside |= (values < each.low) | (values > each.high)
+    return outside
+
+
+def _marginal(scorer: Scorer, shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """ln p(x) of rows x features, under some class shares."""
+    with np.errstate(divide="ignore"):
+        change = np.log(shares / scorer.shares)[:, None]
+    parts = np.split(rows, range(_SCORED_ROWS, len(rows), _SCORED_ROWS))
+    return np.concatenate([normalise(scorer.log_joint(np.ascontiguousarray(part.T)) + change) for part in parts])

@@ -1,0 +1,169 @@
+"""The prior of Gaussians' means and covariances: a Normal-Wishart, with whatever the user puts in its place."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..tables.errors import PosterityError, choices
+from ..tables.scatter import diagonals
+from .normal_wishart import NormalWishart
+from .priors import Prior
+
+# The power of each that is the standard deviation.
+SPREADS = {"sd": 1.0, "variance": 0.5, "precision": -0.5}
+_CONJUGATE = {"precision": "Gamma", "variance": "InverseGamma"}
+
+Given = tuple[str, int, Prior]  # "mean" or one of SPREADS, a column's position, and its prior.
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPrior:
+    """`belief` is about the columns less their origin. The PyMC model also divides them by `units`, for NUTS's sake.
+
+    `given` are priors that have no conjugate form. `mode_of` is the parameter that the prior was stated for, and so the
+    one whose mode MAP reports.
+    """
+
+    belief: NormalWishart
+    units: np.ndarray
+    given: tuple[Given, ...] = ()
+    mode_of: str = "precision"
+
+    @classmethod
+    def of(
+        cls, belief: NormalWishart, units: np.ndarray, given: Sequence[Given], origin: Sequence[float]
+    ) -> "GaussianPrior":
+        """Fold the given priors into the Normal-Wishart, where they are conjugate."""
+        means = [each for each in given if each[0] == "mean"]
+        spreads = sorted((each for each in given if each[0] != "mean"), key=lambda each: each[1])
+        if (means and belief.knows_mean) or (spreads and belief.knows_covariance):
+            raise PosterityError("A mean or variance that is known cannot have a prior too. Give one or the other.")
+        mode_of = "precision"
+        shapes = {
+            (kind, prior.numbers["alpha"]) if prior.name == _CONJUGATE.get(kind) and prior.numbers else None
+            for kind, _, prior in spreads
+        }
+        if belief.size == 1 and len(spreads) == len(units) and len(shapes) == 1 and (shape := shapes.pop()):
+            rates = np.array([(prior.numbers or {})["beta"] for _, _, prior in spreads])
+            scatter = np.broadcast_to(2 * rates[:, None, None], belief.scatter.shape).copy()
+            belief = replace(belief, scatter=scatter, dof=np.full(len(scatter), 2 * shape[1]))
+            mode_of, spreads = shape[0], []
+        if belief.knows_covariance and len(units) == len(means) == 1 and means[0][2].name == "Normal":  # noqa: SIM102
+            if numbers := means[0][2].numbers:
+                centre, rows = numbers["mu"] - origin[0], belief.scatter.item() / numbers["sigma"] ** 2
+                belief, means = replace(belief, means=np.full((1, 1), centre), mean_rows=np.full(1, rows)), []
+        return cls(belief, units, (*means, *spreads), mode_of)
+
+    def dims(self, by_class: bool) -> dict[str, list[str]]:
+        """Of each variable that the PyMC model has. What is known is not a variable."""
+        belief = self.belief
+        of_means, of_spreads = ["class"] * by_class, ["class"] * (len(belief.scatter) > 1)
+        dims = {}
+        if len(self.units) and not belief.knows_mean:
+            dims |= {"mean": [*of_means, "column"], "z_mean": [*of_means, "column"]}
+        if len(self.units) and not belief.knows_covariance:
+            matrix = [*of_spreads, "column", *["other_column"] * (belief.size > 1)]
+            dims |= {"sd": [*of_spreads, "column"], **({"corr": matrix} if belief.size > 1 else {})}
+            dims["z_precision"] = matrix
+        return dims
+
+    def declare(self, origin: Sequence[float], by_class: bool) -> tuple[Any, Any]:
+        """Add it to the current PyMC model. Gives the means, and the sds or else the covariances' Cholesky factors."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        standard, dims = self.belief.rescaled(self.units), self.dims(by_class)
+        is_matrix = standard.size > 1
+        groups = slice(None) if len(standard.scatter) > 1 else 0
+        scatter = (standard.scatter[:, 0] if is_matrix else diagonals(standard.scatter))[groups]
+        if standard.knows_covariance:
+            root = pt.as_tensor(np.linalg.cholesky(scatter) if is_matrix else np.sqrt(scatter))
+        else:
+            if is_matrix:
+                nu, scale = int(standard.dof[0]), np.linalg.cholesky(np.linalg.inv(scatter))
+                precision = pm.Wishart("z_precision", nu=nu, scale_chol=scale, dims=dims["z_precision"])
+                covariance = pt.linalg.inv(precision)
+                sd = pt.sqrt(pt.diagonal(covariance, axis1=-2, axis2=-1))
+                corr = pm.Deterministic("corr", covariance / sd[..., None] / sd[..., None, :], dims=dims["corr"])
+            elif self._replaces_all(SPREADS):
+                sd = pt.ones(scatter.shape)
+            else:
+                sd = pm.Gamma("z_precision", alpha=standard.dof[0] / 2, beta=scatter / 2, dims=dims["sd"]) ** -0.5
+            sd = pm.Deterministic("sd", self._with_given(sd * self.units, SPREADS, dims["sd"]), dims=dims["sd"])
+            root = sd / self.units
+            root = pt.linalg.cholesky(corr) * root[..., None] if is_matrix else root
+        centre, spread = standard.means[slice(None) if by_class else 0], root / np.sqrt(standard.mean_rows[0])
+        if standard.knows_mean or self._replaces_all(["mean"]):
+            mean = pt.as_tensor(centre)
+        elif is_matrix:
+            mean = pm.MvNormal("z_mean", mu=centre, chol=spread, dims=dims["mean"])
+        else:
+            mean = pm.Normal("z_mean", mu=centre, sigma=spread, dims=dims["mean"])
+        mean = np.array(origin) + mean * self.units
+        if not standard.knows_mean:
+            mean = pm.Deterministic("mean", self._with_given(mean, ["mean"], dims["mean"]), dims=dims["mean"])
+        return mean, root * (self.units[:, None] if is_matrix else self.units)
+
+    def describe(self, names: Sequence[str], origin: Sequence[float]) -> dict[str, str]:
+        """Each parameter's prior, in the data's units."""
+        belief, lines = self.belief, {}
+        given = {(kind == "mean", at): (kind, str(prior)) for kind, at, prior in self.given}
+        for at, name in enumerate(names):
+            centre = f"{origin[at] + belief.means[0, at]:.6g}"
+            text = f"Normal(mu={centre}, sigma={belief.mean_rows[0] ** -0.5:.4g} sd)"
+            kind, text = given.get((True, at), ("mean", f"fixed at {centre}" if belief.knows_mean else text))
+            lines[f"{kind}[{name}]"] = text
+        for at, (name, scatter) in enumerate(zip(names, diagonals(belief.scatter)[0], strict=True)):
+            text = f"InverseGamma(alpha={(belief.dof[0] - belief.size + 1) / 2:.4g}, beta={scatter / 2:.4g})"
+            text = f"fixed at {scatter:.4g}" if belief.knows_covariance else text
+            kind, text = given.get((False, at), ("variance", text))
+            lines[f"{kind}[{name}]"] = text
+        if belief.size > 1 and not belief.knows_covariance:
+            lines["corr"] = f"that of a precision matrix under Wishart(nu={belief.dof[0]:g})"
+        return lines
+
+    def state(self) -> dict[str, Any]:
+        belief = {name: getattr(self.belief, name) for name in asdict(self.belief)}
+        given = [[kind, at, prior.state()] for kind, at, prior in self.given]
+        return {"belief": belief, "units": self.units, "given": given, "mode_of": self.mode_of}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "GaussianPrior":
+        given = tuple((kind, at, Prior.restore(prior)) for kind, at, prior in state["given"])
+        return cls(NormalWishart(**state["belief"]), state["units"], given, state["mode_of"])
+
+    def _replaces_all(self, kinds: Any) -> bool:
+        return sum(kind in kinds for kind, _, _ in self.given) == len(self.units)
+
+    def _with_given(self, values: Any, kinds: Any, dims: Sequence[str]) -> Any:
+        """Headers are labels and never variable names, so a column's variable goes by its position."""
+        for kind, at, prior in self.given:
+            if kind in kinds:
+                variable = prior.declare(f"{kind}_{at}", dims=tuple(dims[:-1]) or None)
+                values = values[..., at].set(variable ** SPREADS[kind] if kind in SPREADS else variable)
+        return values
+
+
+def given_priors(priors: Mapping[str, Prior], names: Sequence[str], others: Sequence[str] = ()) -> list[Given]:
+    """`sd` is every column's, and `sd[x]` one column's, which takes precedence. `others` are the caller's own."""
+    kinds = ("mean", *SPREADS)
+    known = {kind: (kind, list(range(len(names)))) for kind in kinds if names}
+    known |= {f"{kind}[{name}]": (kind, [at]) for kind in kinds for at, name in enumerate(names)} if priors else {}
+    given: dict[tuple[bool, int], Given] = {}
+    stated: dict[tuple[bool, str], str] = {}
+    for key in sorted(priors.keys() - set(others), key=lambda key: (key not in kinds, key)):
+        if key not in known:
+            raise PosterityError(f"There is no parameter {key!r} to give a prior. {choices(key, [*others, *known])}")
+        (kind, positions), prior = known[key], priors[key]
+        if (other := stated.setdefault((kind == "mean", key.removeprefix(kind)), key)) != key:
+            raise PosterityError(f"The priors on {other!r} and {key!r} describe the same spread. Give one.")
+        if prior.name in ("Wishart", "MvNormal"):
+            raise PosterityError(
+                "Set the Normal-Wishart with prior_mean, prior_mean_rows, prior_scatter and prior_dof."
+            )
+        if kind != "mean" and prior.support[0] < 0:
+            raise PosterityError(f"{key} is positive, and its prior {prior} can be negative. Use HalfNormal or Gamma.")
+        given |= {(kind == "mean", at): (kind, at, prior) for at in positions}
+    return list(given.values())

@@ -1,0 +1,150 @@
+"""The conjugate distribution of Gaussians' means and precisions, before and after data."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..tables.scatter import Scatter, diagonals, outer, pooled
+from .priors import LOG_2PI
+
+
+def log_multigamma(a: np.ndarray, size: int) -> np.ndarray:
+    return gammaln(a[..., None] - np.arange(size) / 2).sum(axis=-1) + size * (size - 1) / 4 * math.log(math.pi)
+
+
+def lower_inverse(lower: np.ndarray) -> np.ndarray:
+    """The inverses of a stack of lower triangles, by halves, so that the work is all in stacked products."""
+    size = lower.shape[-1]
+    if size == 1:
+        return 1 / lower
+    half, inverse = size // 2, np.zeros(lower.shape)
+    first = inverse[..., :half, :half] = lower_inverse(lower[..., :half, :half])
+    second = inverse[..., half:, half:] = lower_inverse(lower[..., half:, half:])
+    inverse[..., half:, :half] = -(second @ lower[..., half:, :half] @ first)
+    return inverse
+
+
+@dataclass(frozen=True, eq=False)
+class NormalWishart:
+    """precision ~ Wishart(nu, inverse(Psi)), and mean | precision ~ Normal(m, inverse(kappa precision)).
+
+    `means` (m) and `mean_rows` (kappa) are for each class. `scatter` (Psi) and `dof` (nu) are laid out as a `Scatter`'s
+    sums. An infinite kappa is a known mean. An infinite nu is a known covariance, which `scatter` then holds.
+    """
+
+    means: np.ndarray
+    mean_rows: np.ndarray
+    scatter: np.ndarray
+    dof: np.ndarray
+
+    @property
+    def size(self) -> int:
+        """The number of columns in a block."""
+        return self.scatter.shape[-1]
+
+    @property
+    def knows_mean(self) -> bool:
+        return bool(np.isinf(self.mean_rows[0]))
+
+    @property
+    def knows_covariance(self) -> bool:
+        return bool(np.isinf(self.dof[0]))
+
+    @property
+    def parameter_count(self) -> int:
+        spreads = self.scatter.size // self.size * (self.size + 1) // 2
+        return self.means.size * (not self.knows_mean) + spreads * (not self.knows_covariance)
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """The Cholesky factor of Psi."""
+        return np.sqrt(self.scatter) if self.size == 1 else np.linalg.cholesky(self.scatter)
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        return lower_inverse(self.root)
+
+    @cached_property
+    def log_det(self) -> np.ndarray:
+        """ln |Psi|, as groups x blocks."""
+        return 2 * np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=-1)
+
+    def flat(self) -> "NormalWishart":
+        """The limit in which only what is known is left, so that `after` gives the maximum-likelihood sums."""
+        belief = self if self.knows_mean else replace(self, mean_rows=np.zeros(len(self.means)))
+        return belief if self.knows_covariance else replace(belief, scatter=0 * self.scatter, dof=0 * self.dof)
+
+    def rescaled(self, units: np.ndarray) -> "NormalWishart":
+        """The same distribution, with each column measured in a new unit."""
+        return replace(self, means=self.means / units, scatter=self.scatter / outer(units[None], self.scatter[:1]))
+
+    def after(self, data: Scatter) -> "NormalWishart":
+        """The posterior."""
+        moved = data.counts / (self.mean_rows + data.counts)
+        means = self.means + moved[:, None] * (data.means - self.means)
+        scatter = self.scatter if self.knows_covariance else self.scatter + self.surprise(data)
+        return NormalWishart(
+            means, self.mean_rows + data.counts, scatter, self.dof + pooled(data.counts, len(self.dof))
+        )
+
+    def surprise(self, data: Scatter) -> np.ndarray:
+        """The rows' scatter, with the part of their means' distance from m that kappa does not excuse."""
+        weights = np.sqrt(data.counts * self._kept(data))
+        return data.sums + outer(weights[:, None] * (data.means - self.means), data.sums)
+
+    def evidence(self, data: Scatter) -> float:
+        """ln p(rows | their classes)."""
+        columns, counts = self.means.shape[1], pooled(data.counts, len(self.dof))
+        total = 0.5 * columns * (np.log(self._kept(data)).sum() - counts.sum() * LOG_2PI)
+        if self.knows_covariance:
+            return float(total + self.misfit(self.surprise(data), counts))
+        return float(total + self.after(data)._log_normaliser() - self._log_normaliser())
+
+    def misfit(self, sums: np.ndarray, counts: np.ndarray) -> float:
+        """-(N ln |Psi| + trace(sums / Psi)) / 2: a log likelihood under the covariance Psi, less its constant."""
+        return -0.5 * float(counts @ self.log_det.sum(axis=1) + np.sum((self.whitening @ sums) * self.whitening))
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Means, precisions and covariances, with the draws first, by Bartlett's decomposition."""
+        size, shape = self.size, (count, *self.scatter.shape)
+        if self.knows_covariance:
+            root, whitening = np.broadcast_to(self.root, shape), np.broadcast_to(self.whitening, shape)
+        else:
+            bartlett, along, below = np.zeros(shape), np.arange(size), np.tril_indices(size, -1)
+            bartlett[..., below[0], below[1]] = rng.standard_normal((*shape[:3], len(below[0])))
+            bartlett[..., along, along] = np.sqrt(rng.chisquare(self.dof[:, None, None] - along, shape[:4]))
+            root, whitening = self.root @ _turned(lower_inverse(bartlett)), _turned(bartlett) @ self.whitening
+        noise = (root @ rng.standard_normal((count, len(self.means), *shape[2:4], 1))).reshape(count, *self.means.shape)
+        means = self.means + noise / np.sqrt(self.mean_rows)[:, None]
+        return means, _turned(whitening) @ whitening, root @ _turned(root)
+
+    def log_density(self, means: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        """At each draw, of whichever of the two is not known."""
+        count, columns = len(means), self.means.shape[1]
+        log_det = 2 * np.log(diagonals(np.linalg.cholesky(precisions))).sum(axis=-1)
+        total = np.zeros(count)
+        if not self.knows_covariance:
+            trace = (precisions * self.scatter).reshape(count, -1).sum(axis=1)
+            total += 0.5 * (log_det @ (self.dof - self.size - 1) - trace) - self._log_normaliser()
+        if not self.knows_mean:
+            gaps = (means - self.means).reshape(count, len(self.means), *self.scatter.shape[1:3], 1)
+            distances = (gaps * (precisions @ gaps)).sum(axis=(2, 3, 4))
+            constants = columns * (np.log(self.mean_rows) - LOG_2PI)
+            total += 0.5 * (constants + log_det - self.mean_rows * distances).sum(axis=1)
+        return total
+
+    def _kept(self, data: Scatter) -> np.ndarray:
+        """kappa / (kappa + N), also at zero and infinity."""
+        return np.ones(len(self.means)) if self.knows_mean else self.mean_rows / (self.mean_rows + data.counts)
+
+    def _log_normaliser(self) -> float:
+        half = self.dof[:, None] / 2
+        return float(np.sum(half * (self.size * math.log(2) - self.log_det) + log_multigamma(half, self.size)))
+
+
+def _turned(matrices: np.ndarray) -> np.ndarray:
+    """Transposed in memory too, as stacked products of small matrices are several times quicker that way."""
+    return np.ascontiguousarray(matrices.mT)
