@@ -100,7 +100,7 @@ class ExactPosterior(ClosedForm):
         return self.labelled({name: parts[name][: 4 if tail else 1] for name in dims if name in parts})
 
     def _exact_waic(self, table: Table) -> np.ndarray:
-        """Given the precision, a row's distance is noncentral chi-squared; and its centre is a multiple of chi-squared."""
+        """Given the precision a row's distance is noncentral chi-squared, about a multiple of a chi-squared."""
         features, belief = self.setup.features, self.belief
         size, spread, dof = belief.size, 1 / belief.mean_rows[0], belief.dof[0]
         terms = features.log_jacobian(table)

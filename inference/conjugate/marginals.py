@@ -42,7 +42,7 @@ def of_sds(belief: NormalWishart, tail: float) -> np.ndarray:
 
 
 def of_correlations(centres: np.ndarray, dof: float, tail: float) -> np.ndarray:
-    """Correlations under a 2 x 2 inverse Wishart with `dof` degrees of freedom, whose Psi has the correlations `centres`.
+    """Correlations under 2 x 2 inverse Wisharts of `dof` degrees, whose Psi have the correlations `centres`.
 
     Inverting a 2 x 2 matrix only changes its correlation's sign, so this is Hotelling's density of a sample
     correlation. It is integrated on Fisher's z scale, where it is smooth and nearly Gaussian.
