@@ -17,6 +17,7 @@ from .covariances import Covariance, Partial, Values
 from .groups import NO_GROUP, Grouping
 from .priors import Prior, normal_log_density
 from .scales import Scale
+from .weights import contrasts
 
 _KEPT_OFFSETS = 20_000_000  # Past this many values, draws hold the effects alone, which halves their memory.
 
@@ -25,8 +26,8 @@ _KEPT_OFFSETS = 20_000_000  # Past this many values, draws hold the effects alon
 class Effects:
     """For grouping k: u_k[group] = root_k @ offset_k[group], and a row gains u_k[its group]' psi_k(x).
 
-    A predictor with several `outputs`, as for the classes of a softmax, has independent effects for each, on a dim
-    "output" that comes first.
+    A softmax has effects for each of its `outputs`, the classes that are set against a baseline, on a first axis. They
+    are mixed so that the log odds between any two classes vary by the same sd.
     """
 
     groupings: tuple[Grouping, ...]
@@ -91,6 +92,10 @@ class Effects:
         return *outputs, len(self.groupings[number].levels), self.covariances[number].width
 
     @property
+    def mixing(self) -> np.ndarray:
+        return contrasts(max(len(self.outputs), 1))
+
+    @property
     def size(self) -> int:
         return sum(int(np.prod(self.shape(k))) for k, _, _ in self)
 
@@ -133,7 +138,8 @@ class Effects:
         import pymc as pm
         import pytensor.tensor as pt
 
-        pm.modelcontext(None).add_coords(self.coords)
+        model = pm.modelcontext(None)
+        model.add_coords({name: labels for name, labels in self.coords.items() if name not in model.coords})
         data, dims, total = self.data(table), self.dims, 0.0
         components: dict[str, list[Any]] = {"sd": [], "cor": []}
         for k, _, covariance in self:
@@ -142,6 +148,8 @@ class Effects:
             root = covariance.declare()
             offset = pm.Normal(f"offset_{k}", mu=0.0, sigma=1.0, dims=dims[f"offset_{k}"])
             effects = (offset[..., None, :] * root).sum(axis=-1)
+            if self.outputs:
+                effects = pt.tensordot(self.mixing, effects, axes=1)
             pm.Deterministic(f"u_{k}", effects @ covariance.to_raw.T, dims=dims[f"u_{k}"])
             total = total + (effects[..., member, :] * psi).sum(axis=-1).T
             for found, more in zip(components.values(), covariance.components(root), strict=True):
@@ -153,14 +161,14 @@ class Effects:
 
     @property
     def dims(self) -> dict[str, list[str]]:
-        first = ["output"] * bool(self.outputs)
+        first = ["class"] * bool(self.outputs)
         each = {f"{name}_{k}": [*first, f"group_{k}", f"term_{k}"] for name in ("u", "offset") for k, _, _ in self}
         return {"sd": ["varying"], "cor": ["pair"], **each}
 
     @property
     def coords(self) -> dict[str, list[str]]:
         inner, count = [label[label.index("[") + 1 : -1] for label in self.labels], len(self.scales)
-        coords = {"varying": inner[:count], "pair": inner[count:], "output": list(self.outputs)}
+        coords = {"varying": inner[:count], "pair": inner[count:], "class": list(self.outputs)}
         for k, grouping, _ in self:
             coords |= {f"group_{k}": grouping.labels, f"term_{k}": grouping.names}
         return {name: labels for name, labels in coords.items() if labels}
@@ -184,6 +192,8 @@ class Effects:
             for start in range(0, len(flat), 64):
                 part = slice(start, start + 64)
                 effects[part] = flat[part] @ root[part].mT
+            if self.outputs:
+                effects = self.mixing @ effects.reshape(len(offsets), len(self.outputs), -1)
             found[f"u_{k}"] = effects.reshape(offsets.shape)
             if not is_kept:
                 del found[f"offset_{k}"]
@@ -201,16 +211,17 @@ class Effects:
         return np.moveaxis(total, -1, 1)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Of the free variables."""
         self.require_room(count)
         values = {each.name: each.prior.draw(count, rng) for each in self.scales if isinstance(each.prior, Prior)}
         values |= {each.name: rng.beta(each.shape, each.shape, count) for each in self.partials}
-        return self.completed(
-            values | {f"offset_{k}": rng.standard_normal((count, *self.shape(k))) for k, _, _ in self}
-        )
+        return values | {f"offset_{k}": rng.standard_normal((count, *self.shape(k))) for k, _, _ in self}
 
     def log_top_prior(self, values: Values) -> np.ndarray:
         """Of the scales and correlations."""
         priors = {each.name: each.prior for each in self.scales if isinstance(each.prior, Prior)}
+        if any(prior.is_hierarchical for prior in priors.values()):
+            raise NotAvailable("A prior has priors of its own, so only PyMC knows its density.")
         terms = [prior.log_density(values[name]) for name, prior in priors.items()]
         return np.sum([*terms, *(each.log_density(values[each.name]) for each in self.partials)], axis=0)
 

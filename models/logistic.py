@@ -15,10 +15,12 @@ from ..tables.rows import Rows
 from ..tables.survey import Label, label_text
 from ..tables.table import Table
 from .base import Model, checked_priors
+from .effects import Effects
+from .groups import Grouping
 from .priors import Prior
 from .scales import check_scale
 from .standardising import Standardised
-from .weights import Weights
+from .weights import WEAK_SD, Weights
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -34,6 +36,7 @@ class LogisticSetup:
     design: Design
     weights: Weights
     redundancy: str
+    effects: Effects | None = None
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -66,11 +69,13 @@ class LogisticSetup:
         return self.weights.describe()
 
     def state(self) -> dict[str, Any]:
-        return {"design": self.design.state(), "weights": self.weights.state(), "redundancy": self.redundancy}
+        parts = {"design": self.design.state(), "weights": self.weights.state(), "redundancy": self.redundancy}
+        return parts | {"effects": self.effects.state() if self.effects else None}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "LogisticSetup":
-        return cls(Design.restore(state["design"]), Weights.restore(state["weights"]), state["redundancy"])
+        effects = Effects.restore(state["effects"]) if state.get("effects") else None
+        return cls(Design.restore(state["design"]), Weights.restore(state["weights"]), state["redundancy"], effects)
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,7 +109,14 @@ class Logistic(Model[LogisticSetup]):
         object.__setattr__(self, "priors", checked_priors(self.priors))
 
     def bind(self, rows: Rows) -> LogisticSetup:
-        return self.bind_terms(rows, self.priors or {})
+        if not (groupings := Grouping.all_of(self.parsed(rows), rows)):
+            return self.bind_terms(rows, self.priors or {})
+        for grouping in groupings:
+            grouping.require_repeats()
+        shared, own = Effects.split(self.priors, rows)
+        setup = self.bind_terms(rows, shared)
+        outputs = [label_text(label) for label in setup.classes[1:]] if len(setup.classes) > 2 else []
+        return replace(setup, effects=Effects.of(groupings, rows, WEAK_SD, own, outputs))
 
     def bind_terms(self, rows: Rows, priors: Mapping[str, Prior]) -> LogisticSetup:
         """The formula's ordinary terms, under the priors that concern them."""
@@ -148,9 +160,14 @@ class Logistic(Model[LogisticSetup]):
             t = pm.Data("t", data["t"], dims="obs")
             if len(setup.classes) == 2:
                 theta = setup.weights.declare()
-                pm.Bernoulli("y", logit_p=phi @ theta, observed=t, dims="obs")
+                log_odds = phi @ theta
+                if setup.effects:
+                    log_odds += setup.effects.declare(table)
+                pm.Bernoulli("y", logit_p=log_odds, observed=t, dims="obs")
             else:
                 others = setup.declare_logits(phi)
+                if setup.effects:
+                    others += setup.effects.declare(table)
                 logits = pt.concatenate([pt.zeros((others.shape[0], 1)), others], axis=1)
                 pm.Categorical("y", logit_p=logits, observed=t, dims="obs")
         return model

@@ -29,7 +29,6 @@ from .maximum import maximum
 from .nodes import Nodes
 from .summary import GroupSummary, Layout, targets_of
 
-IMPROPER = "A flat prior is improper, so there is no evidence. Give every parameter a proper prior."
 _BLOCK_VALUES = 2**16
 
 
@@ -140,7 +139,9 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         return Marginal(self.setup, self.marginal.main, self.marginal.summary, flat=True)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Draws:
-        return self.labelled(super().draw_prior(count, rng).values | self.effects.draw_prior(count, rng))
+        return self.labelled(
+            super().draw_prior(count, rng).values | self.effects.completed(self.effects.draw_prior(count, rng))
+        )
 
     def log_prior(self, draws: Draws) -> np.ndarray:
         return self._population_prior(draws) + self.effects.log_prior(draws.values)

@@ -13,9 +13,10 @@ from ...tables.rows import Rows
 from ..linear.mixture import tail_index
 from ..posterior import Draws, Evidence, Request
 from ..sampling.laplace import find_mode
-from .base import IMPROPER, MultilevelPosterior, described
+from .base import MultilevelPosterior, described
 from .drawing import with_dense
 from .grid import ScaleGrid
+from .grouped import IMPROPER
 from .marginal import Marginal
 from .maximum import maximum
 from .nodes import Nodes

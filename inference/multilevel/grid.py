@@ -50,7 +50,7 @@ class ScaleGrid:
 
     @cached_property
     def nodes(self) -> Nodes:
-        """A Gauss rule for the first axis, and at each of its nodes one for the second: dozens in place of thousands."""
+        """A Gauss rule for the first axis, and at each of its nodes one for the second: dozens, not thousands."""
         firsts, shares = self._rule(0, self.grid.marginal(0))
         points, weights = [], []
         for first, share, heights in zip(firsts, shares, self._log_density(firsts, self.grid.axes[1]), strict=True):

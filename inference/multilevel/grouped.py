@@ -12,6 +12,9 @@ from ...tables.rows import Rows
 from ...tables.table import loosely
 from ..posterior import Posterior
 
+IMPROPER = "A flat prior is improper, so there is no evidence. Give every parameter a proper prior."
+ADVICE = "Let fewer terms vary, drop the correlations with ||, or give the group sds tighter priors."
+
 
 class Grouped(Posterior, ABC):
     """Its `setup` has `effects`."""

@@ -34,7 +34,7 @@ _HOPELESS = 10.0  # Weights that vary this much rest on a tenth of the nodes.
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
-    """Integrates over the variances again. `allowed` is false where they are held fixed, or only NUTS can reach them."""
+    """Integrates over the variances again. That is not `allowed` where they are fixed, or only NUTS reaches them."""
 
     marginal: Marginal
     allowed: bool
@@ -167,7 +167,7 @@ def _log_predictive(nodes: Nodes, squares: np.ndarray, leverage: np.ndarray) -> 
 
 
 def _reweighted(nodes: Nodes, surprises: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From nodes x cases of -ln p(case | the rest, node): the scores, the nodes' new weights, and how much they vary."""
+    """From nodes x cases of -ln p(case | the rest, node): the scores, the new weights, and how much they vary."""
     terms = nodes.log_weights + surprises
     top = terms.max(axis=0)
     shares = np.exp(terms - top)

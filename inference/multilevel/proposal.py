@@ -4,13 +4,14 @@ With few groups, or a variance near zero, the log of an sd has a long left tail 
 A few rounds of importance sampling find each coordinate's quantiles, and a broken line through them straightens it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
 
 from ..distributions import log_sum_exp
-from ..sampling.laplace import Ellipsoid, LogDensity, Mode
+from ..sampling.laplace import Ellipsoid, LogDensity, Mode, find_mode
+from ..sampling.metropolis import Chain, Untrusted, run_chain
 
 _KNOTS = np.array([-2.3, -1.7, -1.1, -0.4, 0.4, 1.1, 1.7, 2.3])
 _FIRST_LOOK, _ROUNDS = 256, 8
@@ -59,6 +60,21 @@ class Proposal:
 def efficiency(log_ratios: np.ndarray) -> float:
     """Importance sampling's effective share of the draws."""
     return float(np.exp(2 * log_sum_exp(log_ratios) - log_sum_exp(2 * log_ratios)) / len(log_ratios))
+
+
+def sample_chain(
+    log_density: LogDensity, start: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[Chain, Warp]:
+    """The chain, in straightened coordinates. One that fails its diagnostics is run again with a wider proposal, which
+    reaches the tail that it missed at far less cost than NUTS. After that it raises `Untrusted`."""
+    proposal = adapt(log_density, find_mode(log_density, start), rng)
+    warped, gaussian = proposal.warp.of(log_density), proposal.gaussian
+    for _ in range(2):
+        try:
+            return run_chain(warped, gaussian, count, rng), proposal.warp
+        except Untrusted:
+            gaussian = replace(gaussian, root=gaussian.root * (1 + 0.45 / len(start) ** 0.5))
+    return run_chain(warped, gaussian, count, rng), proposal.warp
 
 
 def adapt(log_density: LogDensity, mode: Mode, rng: np.random.Generator) -> Proposal:

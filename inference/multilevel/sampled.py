@@ -16,13 +16,13 @@ from ..posterior import Draws, Evidence, Request, chains_for
 from ..sampling.convergence import CHAINS
 from ..sampling.evidence import bridge
 from ..sampling.laplace import find_mode
-from ..sampling.metropolis import run_chain
 from ..sampling.posterior import SampledPosterior, trimmed
-from .base import IMPROPER, MultilevelPosterior, obstacle
+from .base import MultilevelPosterior, obstacle
 from .drawing import with_dense
+from .grouped import ADVICE, IMPROPER
 from .marginal import Marginal
 from .nodes import Nodes
-from .proposal import adapt
+from .proposal import sample_chain
 
 
 class ChainPosterior(MultilevelPosterior, SampledPosterior):
@@ -34,10 +34,8 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
     @classmethod
     def by_chain(cls, marginal: Marginal, request: Request) -> "ChainPosterior":
         """Raises `Untrusted` if the chain fails its diagnostics."""
-        rng = request.rng("variances")
-        proposal = adapt(marginal.log_density, find_mode(marginal.log_density, marginal.start()), rng)
-        chain = run_chain(proposal.warp.of(marginal.log_density), proposal.gaussian, request.draws, rng)
-        points, log_jacobian = proposal.warp.forward(chain.points)
+        chain, warp = sample_chain(marginal.log_density, marginal.start(), request.draws, request.rng("variances"))
+        points, log_jacobian = warp.forward(chain.points)
         stats = chain.sample_stats | {"lp": chain.sample_stats["lp"] - log_jacobian}
         route = "Independence Metropolis over the variances, with the weights and group effects drawn exactly."
         draws = trimmed(Draws(marginal.named(points), chains=CHAINS, sample_stats=stats), request.draws)
@@ -62,7 +60,7 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
         setup, posterior = marginal.setup, cls(marginal, request)
         keep = ["w", *["sigma"] * (setup.noise.is_learnt and setup.noise.is_precision)]
         setup.effects.require_room(request.draws)
-        run = run_nuts(model.define(setup, table), request, keep=keep, target_accept=0.9)
+        run = run_nuts(model.define(setup, table), request, keep=keep, target_accept=0.9, advice=ADVICE)
         posterior.method, posterior.route = "nuts", run.route
         posterior.notes += (*[f"Sampled by NUTS, because {why}."] * bool(why), *run.notes)
         posterior.draws, rng = run.draws, request.rng("evidence")

@@ -1,0 +1,177 @@
+"""`Logistic` with group terms, by NUTS on its non-centred PyMC model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from ...models.base import Model
+from ...models.covariances import Values
+from ...models.groups import NO_GROUP
+from ...models.logistic import LogisticSetup
+from ...tables.errors import NotAvailable, PosterityError
+from ...tables.rows import Rows
+from ...tables.survey import label_text
+from ...tables.table import Table
+from ..classes import ClassPredictive
+from ..distributions import log_sum_exp
+from ..logistic.likelihood import log_softmax
+from ..logistic.posterior import LogisticPosterior
+from ..posterior import Draws, Request, chains_for
+from ..sampling.problem import Problem
+from .grouped import ADVICE, IMPROPER, Grouped
+
+if TYPE_CHECKING:
+    from ..sampling.nuts import Run
+
+_BLOCK_VALUES = 2**20
+
+
+class GroupedLogistic(Grouped, LogisticPosterior):
+    setup: LogisticSetup
+    most_refits = 5
+
+    def __init__(self, model: Model, setup: LogisticSetup) -> None:
+        super().__init__(model, setup)
+        self.parameter_count += len(self.effects.labels)
+        self.describe_groups()
+
+    def solved(self, rows: Rows, request: Request) -> Self:
+        if request.method not in ("auto", "nuts"):
+            raise PosterityError(
+                f"There is no {request.method} route for Logistic with group terms, whose effects cannot be integrated "
+                "out in closed form. Use method='auto' to sample."
+            )
+        self.effects.require_room(request.draws)
+        self.vet(Problem(self.space, self.likelihood(rows.table)))
+        run = self._run(rows.table, request)
+        self.rows, self.seed, self.method, self.route = rows, request.seed, "nuts", run.route
+        self.draws, self.notes = self.named(run.draws), (*self.notes, *run.notes)
+        try:
+            is_proper = self.setup.weights.is_proper and self.effects.is_proper
+            self.found_evidence = run.evidence(request.rng("evidence")) if is_proper else IMPROPER
+        except NotAvailable as reason:
+            self.found_evidence = str(reason)
+        return self
+
+    def _run(self, table: Table, request: Request, warn: bool = True) -> "Run":
+        from ..sampling.nuts import run_nuts
+
+        return run_nuts(self.model.define(self.setup, table), request, target_accept=0.9, advice=ADVICE, warn=warn)
+
+    def named(self, draws: Draws) -> Draws:
+        values, draws = self.effects.completed(draws.values), super().named(draws)
+        first = {"w": draws.values["w"], **{name: values[name] for name in ("sd", "cor") if name in values}}
+        dims = {name: each for name, each in self.effects.dims.items() if name in values}
+        return replace(
+            draws, values=first | values, dims={**draws.dims, **dims}, coords={**draws.coords, **self.effects.coords}
+        )
+
+    def reported_scales(self, values: Values) -> dict[str, np.ndarray]:
+        return dict(zip(self.effects.labels, np.hstack(list(self.effects.components(values).values())).T, strict=True))
+
+    def draws_without(self, table: Table, position: int) -> Draws:
+        rest = table.take(np.arange(len(table)) != position)
+        run = self._run(rest, Request("nuts", 2000, self.seed + 1 + position), warn=False)
+        if run.notes:
+            raise NotAvailable(run.notes[0])
+        return self.named(run.draws)
+
+    def log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
+        codes = self.setup.codes(table)
+        parts = self._log_probas(table, draws.values)
+        return np.hstack([np.take_along_axis(each, codes[None, rows, None], 2)[..., 0] for rows, each in parts])
+
+    def conditionals(self, table: Table, draws: Draws) -> dict[str, np.ndarray]:
+        return {"log_proba": np.hstack([each for _, each in self._log_probas(table, draws.values)])}
+
+    def replicate(self, table: Table, draws: Draws, rng: np.random.Generator) -> np.ndarray:
+        below = (np.exp(each[..., :-1]).cumsum(axis=2) for _, each in self._log_probas(table, draws.values))
+        return np.hstack([(rng.random((*each.shape[:2], 1)) > each).sum(axis=2) for each in below])
+
+    def predict(self, table: Table, noise: bool, seed: int) -> ClassPredictive:
+        design = self.setup.design
+        table = self.effects.select(design, table)
+        log_proba = np.empty((len(table), len(self.setup.classes)))
+        with np.errstate(invalid="ignore"):
+            for rows, each in self._log_probas(table, self.draws.values, any_group=noise):
+                log_proba[rows] = log_sum_exp(each) - np.log(len(each))
+        extrapolated = self.effects.extrapolated(design, table)
+        return ClassPredictive(table.frame.index, extrapolated, self.setup.classes, log_proba)
+
+    def _log_probas(
+        self, table: Table, values: Values, any_group: bool | None = None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of draws x rows x classes. New groups count only where `any_group` is given, as for predictions."""
+        theta = self.space.theta(values)
+        step = max(1, _BLOCK_VALUES // (len(theta) * theta.shape[1]))
+        for start in range(0, len(table), step):
+            part = table.take(rows := slice(start, start + step))
+            logits = self.setup.basis(part) @ theta.mT
+            logits += self.effects.total(part, values).reshape(logits.shape)
+            for k, grouping, _ in self.effects if any_group is not None else ():
+                codes = grouping.codes(part)
+                if (is_new := (codes >= len(grouping.levels)) | ((codes == NO_GROUP) & bool(any_group))).any():
+                    logits[:, is_new] += self.effects.basis(k, part)[is_new] @ self._new_effects[k].mT
+            yield rows, log_softmax(logits, axis=2)
+
+    @cached_property
+    def _new_effects(self) -> list[np.ndarray]:
+        """A new group's effects in each draw, draws x outputs x terms, from evenly spread normals in a random order."""
+        count, found = len(self.draws), []
+        rng = Request("nuts", count, self.seed).rng("new groups")
+        normals = ndtri((np.arange(count) + 0.5) / count)[:, None, None]
+        for each in self.effects.covariances:
+            offsets = rng.permuted(np.tile(normals, (1, self.space.outputs, each.width)), axis=0)
+            found.append(self.effects.mixing @ offsets @ each.root(self.draws.values).mT)
+        return found
+
+    def maximum_likelihood(self, rows: Rows) -> float:
+        raise NotAvailable("With group terms the likelihood of a logistic model has no closed form to maximise.")
+
+    def priors(self) -> dict[str, str]:
+        return super().priors() | self.effects.describe()
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Draws:
+        values = {**self.space.draw_prior(count, rng), **self.effects.draw_prior(count, rng)}
+        return self.named(Draws(values, chains=chains_for(count)))
+
+    def log_prior(self, draws: Draws) -> np.ndarray:
+        return super().log_prior(draws) + self.effects.log_prior(draws.values)
+
+    def log_top_prior(self, draws: Draws) -> np.ndarray:
+        return super().log_top_prior(draws) + self.effects.log_top_prior(draws.values)
+
+    def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
+        raise NotAvailable("This fit ran NUTS on the PyMC model itself, so it has no shortcut to certify.")
+
+    def effect_summary(self, number: int, prob: float) -> np.ndarray:
+        effects = self.draws.values[f"u_{number}"]
+        ends = np.quantile(effects, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        return np.moveaxis(np.array([effects.mean(axis=0), effects.std(axis=0), *ends]), -2, 1)
+
+    def variance_draws(self) -> tuple[Values, np.ndarray]:
+        """The noise is that of the latent logistic variable whose sign is the class."""
+        return self.draws.values, np.full(len(self.draws), np.pi**2 / 3)
+
+    def pooling(self, rows: Rows, number: int, prob: float) -> dict[str, np.ndarray]:
+        """A group's own log odds are often infinite, so this is in class shares, less those without its effect."""
+        table, grouping, values = rows.table, self.effects.groupings[number], self.draws.thinned(400).values
+        codes, classes, count = grouping.codes(table), self.setup.codes(table), len(grouping.levels)
+
+        def shares(values: Values) -> np.ndarray:
+            totals = np.zeros((count, len(values["w"]), len(self.setup.classes)))
+            for part, each in self._log_probas(table, values):
+                np.add.at(totals, codes[part], np.exp(each).swapaxes(0, 1))
+            return totals / grouping.sizes[:, None, None]
+
+        fitted, base = shares(values), shares({**values, f"u_{number}": 0 * values[f"u_{number}"]}).mean(axis=1)
+        found = {}
+        for at, label in list(enumerate(self.setup.classes))[1:]:
+            ends = np.quantile(fitted[..., at], [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+            own = np.bincount(codes, classes == at, count) / grouping.sizes
+            found[f"share of {label_text(label)}"] = np.array([own, fitted[..., at].mean(axis=1), *ends]) - base[:, at]
+        return found
