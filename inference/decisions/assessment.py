@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from ...tables.errors import NotAvailable
-from ...tables.survey import Input, Label
+from ...tables.survey import Input
 from ..classes import NO_PROBABILITIES, LabelPredictive
 from ..fit import Fit
 from .choice import Rejection
 from .matrix import LossMatrix
 
-_BINS, _LEAST_BIN = 10, 15
 _CURVE_POINTS = 200
 _GRID = 160
 
@@ -35,38 +33,6 @@ class Mean:
 
 
 @dataclass(frozen=True, eq=False)
-class Reliability:
-    """For bins of probability: their mean, the share of events that happened, and its 90% interval."""
-
-    predicted: np.ndarray
-    observed: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-    counts: np.ndarray
-
-    @classmethod
-    def of(cls, probabilities: np.ndarray, happened: np.ndarray) -> "Reliability":
-        bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
-        # A bin with few rows joins the next, so that every point says something.
-        groups, group, size = np.empty(_BINS, dtype=int), 0, 0
-        for at, count in enumerate(np.bincount(bins, minlength=_BINS)):
-            groups[at], size = group, size + count
-            if size >= _LEAST_BIN:
-                group, size = group + 1, 0
-        bins = np.minimum(groups, max(group - 1, 0))[bins]
-        counts, hits = np.bincount(bins), np.bincount(bins, happened)
-        lower, upper = (betaincinv(hits + 0.5, counts - hits + 0.5, q) for q in (0.05, 0.95))
-        shares = hits / counts
-        predicted = np.bincount(bins, probabilities) / counts
-        return cls(predicted, shares, np.minimum(lower, shares), np.maximum(upper, shares), counts)
-
-    @property
-    def gap(self) -> float:
-        """The mean distance of the observed shares from the probabilities."""
-        return float(np.average(abs(self.observed - self.predicted), weights=self.counts))
-
-
-@dataclass(frozen=True, eq=False)
 class Regions:
     """Decisions on a grid of one or two features, with the last axis along the first, and the rows' own positions.
 
@@ -76,7 +42,6 @@ class Regions:
     inputs: tuple[Input, ...]
     axes: tuple[np.ndarray, ...]
     actions: np.ndarray
-    proba: np.ndarray | None
     rows: tuple[np.ndarray, ...]
 
 
@@ -121,12 +86,10 @@ class Assessment:
         """The best constant action's loss less the rule's, row by row."""
         return Mean.of(self._losses(self.constant) - self._losses(None))
 
-    @cached_property
-    def reliability(self) -> tuple[Label | None, Reliability]:
-        """Of the second of two classes; with more, of whichever is the most probable, and then the label is None."""
-        if len(self.classes) == 2:
-            return self.classes[1], Reliability.of(self.proba[:, 1], self.truth == 1)
-        return None, Reliability.of(self.proba.max(axis=1), ~self.is_wrong)
+    @property
+    def claimed_error(self) -> float:
+        """The error that the probabilities themselves expect. Calibrated ones come close to `error`."""
+        return float(1 - self.proba.max(axis=1).mean())
 
     def rejecting(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each threshold, the share of rows rejected and the error among the rest."""
@@ -141,6 +104,11 @@ class Assessment:
         levels = np.quantile(self.proba.max(axis=1), np.linspace(0, 0.9, _CURVE_POINTS), method="lower")
         rates, errors = self.rejecting(np.append(0, np.unique(levels)))
         return rates[rates < 1], errors[rates < 1]
+
+    @property
+    def operating_point(self) -> tuple[float, float]:
+        """The share of rows that the rule rejects, and the error of the most probable class among the rest."""
+        return float(1 - self.accepted.mean()), Mean.of(self.is_wrong[self.accepted]).value
 
     def surprising(self, most: int) -> np.ndarray:
         """The misclassified rows whose own class was given the least probability."""
@@ -168,9 +136,8 @@ class Assessment:
             {each.label: _cells(each, grid.ravel()) for each, grid in zip(inputs, grids, strict=True)}
         )
         if isinstance(new, LabelPredictive):
-            return Regions(inputs, axes, new.positions.reshape(grids[0].shape), None, rows)
-        proba = np.exp(new.log_proba)
-        return Regions(inputs, axes, self._decided(proba).reshape(grids[0].shape), proba, rows)
+            return Regions(inputs, axes, new.positions.reshape(grids[0].shape), rows)
+        return Regions(inputs, axes, self._decided(np.exp(new.log_proba)).reshape(grids[0].shape), rows)
 
     def _decided(self, proba: np.ndarray) -> np.ndarray:
         positions, expected = self.matrix.best(proba)
