@@ -189,7 +189,7 @@ class Prior:
             return draw(rng, count, **self.numbers)
         import pymc as pm
 
-        return pm.draw(self._variable(), draws=count, random_seed=rng).reshape(count)
+        return pm.draw(self._variable(), draws=count, random_seed=rng, mode="FAST_COMPILE").reshape(count)
 
     def declare(self, name: str, like: str | None = None, as_data: bool = False, **keywords: Any) -> Any:
         """Add it to the current PyMC model. A parameter with a prior of its own is named `<name>_<parameter>`.

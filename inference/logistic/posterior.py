@@ -114,10 +114,7 @@ class LogisticPosterior(WeightedPosterior):
             log_proba[rows] = self._averaged(np.ascontiguousarray(matrix))
         shares = np.array(self.outcome.means)
         return ClassPredictive(
-            table.frame.index,
-            design.extrapolated(table),
-            self.setup.classes,
-            log_proba,  # shares=shares
+            table.frame.index, design.extrapolated(table), self.setup.classes, log_proba, shares=shares
         )
 
     def _log_proba(self, basis: np.ndarray, draws: Draws) -> np.ndarray:

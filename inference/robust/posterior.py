@@ -31,19 +31,17 @@ class RobustPosterior(SampledLinear):
 
     def vet(self, problem: Problem) -> None:
         """As sigma falls, each spare row on the curve gains a factor 1 / sigma, and each other row sigma^nu."""
-        super().vet(problem)
         likelihood, prior = problem.likelihood, self.tails.prior
         assert isinstance(likelihood, StudentNoise)
-        if not self.setup.noise.is_learnt or likelihood.count <= 2 * self.setup.rank:
-            return
-        on_curve = likelihood.rows_on_one_curve()
+        count, rank = likelihood.count, self.setup.rank
+        on_curve = likelihood.rows_on_one_curve() if self.setup.noise.is_learnt and count > rank else 0
         least = self.least_nu + (prior.support[0] if isinstance(prior, Prior) else prior)
-        if 2 * on_curve > likelihood.count and on_curve - self.setup.rank >= 1 + least * (likelihood.count - on_curve):
+        if on_curve and on_curve - rank >= 1 + least * (count - on_curve):
             raise PosterityError(
-                f"The model fits {on_curve:,} of the {likelihood.count:,} rows perfectly and can call the rest "
-                "outliers, so the noise sigma has no posterior: smaller is always better. Fix the noise precision with "
-                "beta=, or use Regression."
+                f"The model fits {on_curve:,} of the {count:,} rows perfectly, so the noise sigma has no posterior: "
+                "smaller is always better. Fix the noise precision with beta=, or use Regression with method='ml'."
             )
+        super().vet(problem)
 
     def maximised(self, table: Table) -> routes.Answer:
         if self.setup.redundancy:

@@ -13,9 +13,9 @@ import nutpie
 import pymc as pm
 from threadpoolctl import threadpool_limits
 
-from ...tables.errors import PosterityError
+from ...tables.errors import PosterityError, listed
 from ..posterior import Draws, Evidence, Request
-from .compiled import Compiled, Whitening
+from .compiled import Compiled, Whitening, funnels
 from .convergence import CHAINS, Convergence, SamplingWarning
 from .evidence import bridge
 from .metropolis import LEAST_RUN
@@ -33,8 +33,8 @@ _STATISTICS = {
     "step_size": "step_size",
     "mean_tree_accept": "acceptance_rate",
 }
-_ATTEMPTS = 3
-_MOST_STEPS = 1_500_000  # A run that took more gradients than this is not followed by a longer one.
+_ATTEMPTS = 4
+_MOST_STEPS = 1_500_000  # Once this many gradients are spent, no further attempt starts.
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,14 @@ class Run:
     compiled: Compiled
     convergence: Convergence
     attempts: int = 1
+    steps: int = 0  # The gradients that all the attempts took.
+    uncentred: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
     def route(self) -> str:
         again = f", at attempt {self.attempts}" if self.attempts > 1 else ""
+        again += f", with {listed(self.uncentred, 3)} non-centred" if self.uncentred else ""
         return f"NUTS by nutpie on the PyMC model, in {CHAINS} chains{again}."
 
     def evidence(self, rng: np.random.Generator) -> Evidence:
@@ -84,6 +87,8 @@ def run_nuts(
 ) -> Run:
     """Sample a model, trying harder after divergences, a high R-hat or a low ESS.
 
+    The first remedy is to move in non-centred coordinates wherever a scale is learnt, which leaves the model as it is.
+
     Args:
         whitening: A rough posterior of some or all of the free variables.
         keep: The Deterministics to compute, beside the free variables.
@@ -98,8 +103,9 @@ def run_nuts(
     dims = {name: list(map(str, each)) for name, each in model.named_vars_to_dims.items() if None not in each}
     coords = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
     runs: list[Run] = []
+    steps, uncentred = 0, list[str]()
     for attempt in range(1, _ATTEMPTS + 1):
-        label = "Sampling" if attempt == 1 else f"Sampling again ({attempt} of {_ATTEMPTS})"
+        label = "Sampling" if attempt == 1 else f"Sampling again (attempt {attempt})"
         standard, stats = _sample(compiled.sampler(starts), effort, length, int(rng.integers(2**31)), label)
         points = compiled.points(standard)
         values = relabel(compiled.values(points)) if relabel else compiled.values(points)
@@ -107,17 +113,22 @@ def run_nuts(
         used = {dim for name in values for dim in dims.get(name, ())}
         own_dims = {name: dims[name] for name in values if name in dims}
         draws = Draws(values, own_dims, {k: v for k, v in coords.items() if k in used}, CHAINS, stats)
-        runs.append(Run(trimmed(draws, request.draws), points, stats["lp"], compiled, found, attempt))
+        steps += int(stats["n_steps"].mean() * CHAINS * (effort.tune + effort.stride * length))
+        draws = trimmed(draws, request.draws)
+        runs.append(Run(draws, points, stats["lp"], compiled, found, attempt, steps, tuple(uncentred)))
         if not found.faults:
             return runs[-1]
-        if stats["n_steps"].sum() * effort.stride > _MOST_STEPS:
+        if steps > _MOST_STEPS or attempt == _ATTEMPTS - (not uncentred):
             break
-        effort = _harder(effort, found, stats, len(compiled.initial))
+        if attempt == 1 and starts is None and (uncentred := funnels(model)):
+            compiled, effort = Compiled(model, whitening, keep, uncentred), _Effort(1000, max(target_accept, 0.9))
+        else:
+            effort = _harder(effort, found, stats, len(compiled.initial))
     best = min(runs, key=lambda run: run.convergence.badness)
     note = _failure(best.convergence, len(runs), advice)
     if warn:
         warnings.warn(note, SamplingWarning, stacklevel=2)
-    return replace(best, notes=(note,))
+    return replace(best, steps=steps, notes=(note,))
 
 
 def _harder(effort: _Effort, found: Convergence, stats: Mapping[str, np.ndarray], size: int) -> _Effort:
@@ -134,7 +145,7 @@ def _failure(found: Convergence, attempts: int, advice: str) -> str:
     if not advice and found.r_hat > 1.1:
         advice = "The chains disagree: look for several modes, or for parameters that the data and priors leave free."
     elif not advice and found.divergences:
-        advice = "Try tighter priors on the scales, or a non-centred form of any hierarchical prior."
+        advice = "Try tighter priors, above all on the scales, or fewer terms."
     advice = advice or "Ask for more draws, or try tighter priors or fewer terms."
     tries = f"after {attempts} attempts" if attempts > 1 else "after a long run"
     return f"NUTS failed its diagnostics {tries}, so do not rely on these draws: {'; '.join(found.faults)}. {advice}"

@@ -88,6 +88,7 @@ class SampledPosterior(Posterior, ABC):
             },
             "evidence": evidence if isinstance(evidence, str) else asdict(evidence),
             "log_correction": self.log_correction,
+            "most_refits": self.most_refits,
         }
 
     def restore_sampled(self, state: Mapping[str, Any]) -> None:
@@ -97,7 +98,7 @@ class SampledPosterior(Posterior, ABC):
         values, dims, coords = (dict(draws[part]) for part in ("values", "dims", "coords"))
         self.draws = Draws(values, dims, coords, draws["chains"], dict(draws["sample_stats"]))
         self.found_evidence = evidence if isinstance(evidence, str) else Evidence(**evidence)
-        self.log_correction = state["log_correction"]
+        self.log_correction, self.most_refits = state["log_correction"], state["most_refits"]
 
     @cached_property
     def _parameters(self) -> pd.DataFrame:

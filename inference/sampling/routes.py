@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 NUDGE = 1e-3  # In sds.
 _FEW_ROWS = 60
+_SLIGHT = 4.6  # A peak this many nats below another holds a hundredth of its mass.
 _IMPROPER = "A flat prior is improper, so there is no evidence. Give every parameter a proper prior."
 
 
@@ -39,6 +40,7 @@ class Answer:
     doubts: tuple[str, ...] = ()
     log_correction: np.ndarray | None = None
     spread: dict[str, np.ndarray] | None = None
+    evaluations: int = 0  # Of the likelihood or its gradient.
 
 
 def solve(problem: Problem, request: Request, define: Callable[[], "pm.Model"], with_evidence: bool = True) -> Answer:
@@ -50,18 +52,17 @@ def solve(problem: Problem, request: Request, define: Callable[[], "pm.Model"], 
         )
     if request.method == "map":
         return _maximum_posterior(problem)
-    peaks, reason = problem.peaks(), ""
+    peaks = problem.peaks()
     is_proper = all(slot.prior.is_proper for slot in problem.space.slots.values())
     if request.method == "laplace":
         answer = _laplace(problem, peaks, request)
+    elif request.method == "nuts":
+        answer = _nuts(problem, peaks, request, define(), with_evidence and is_proper)
     else:
-        try:
-            answer = _fast_chain(problem, peaks, request) if request.method == "auto" else None
-        except Untrusted as fault:
-            answer, reason = None, f" The fast chain does not suit, as {fault}."
-        if answer is None:
-            answer = _nuts(problem, peaks, request, define(), with_evidence and is_proper)
-    return replace(answer, route=answer.route + reason, evidence=answer.evidence if is_proper else _IMPROPER)
+        answer = _best(
+            problem, peaks, request, lambda: _nuts(problem, peaks, request, define(), with_evidence and is_proper)
+        )
+    return answer if is_proper else replace(answer, evidence=_IMPROPER)
 
 
 def point(problem: Problem, mode: Mode, method: str, route: str) -> Answer:
@@ -70,15 +71,34 @@ def point(problem: Problem, mode: Mode, method: str, route: str) -> Answer:
     return Answer(method, route, Draws(problem.space.values(mode.centre[None])), spread=problem.space.values(nudged))
 
 
-def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
+def _best(problem: Problem, peaks: list[Mode], request: Request, nuts: Callable[[], Answer]) -> Answer:
+    if not (reason := (hardship := _hardship(problem))):
+        try:
+            return _fast_chain(problem, peaks, request)
+        except Untrusted as fault:
+            reason = str(fault)
+    answer = nuts()
+    if answer.doubts and hardship and len(peaks) > 1 and not problem.space.is_hierarchical:
+        with suppress(Untrusted):  # It jumps between peaks, which NUTS cannot.
+            return _fast_chain(problem, peaks, request)
+    return replace(answer, route=f"{answer.route} The fast chain does not suit, as {reason}.")
+
+
+def _hardship(problem: Problem) -> str:
+    """Why the fast chain is not worth a try, as a clause."""
     space, count = problem.space, problem.likelihood.count
     if space.is_hierarchical:
-        raise Untrusted("a prior has priors of its own")
-    if hardship := problem.likelihood.hardship():
-        raise Untrusted(hardship)
+        return "a prior has priors of its own"
     # With few rows a posterior can have a long tail that no proposal reaches, and so no diagnostic sees.
-    if count < max(_FEW_ROWS, ROWS_PER_PARAMETER * space.size) and len(peaks) == 1:
-        raise Untrusted(f"{counted(count, 'row')} are few for {counted(space.size, 'parameter')}")
+    is_small = count < max(_FEW_ROWS, ROWS_PER_PARAMETER * space.size)
+    return (
+        problem.likelihood.hardship()
+        or is_small * f"{counted(count, 'row')} are few for {counted(space.size, 'parameter')}"
+    )
+
+
+def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
+    space = problem.space
     chain = run_chain(problem.log_density, peaks[0], request.draws, request.rng("metropolis"), peaks[1:])
     draws = Draws(space.values(chain.points), chains=CHAINS, sample_stats=chain.sample_stats)
     around = "the Laplace fit" if len(peaks) == 1 else f"each of {len(peaks)} peaks"
@@ -86,13 +106,14 @@ def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Answer
         f"Independence Metropolis in {CHAINS} chains, with Student-t proposals around {around}: "
         f"{chain.sample_stats['accepted'].mean():.0%} accepted, Pareto k {chain.pareto_k:.2f}."
     )
-    return Answer("metropolis", route, trimmed(draws, request.draws), chain.evidence)
+    return Answer("metropolis", route, trimmed(draws, request.draws), chain.evidence, evaluations=len(draws))
 
 
 def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model", with_evidence: bool) -> Answer:
     from .compiled import Whitening
     from .nuts import run_nuts
 
+    peaks = [each for each in peaks if not each.log_integral < peaks[0].log_integral - _SLIGHT]
     mode, is_split = peaks[0], len(peaks) > 1 and not problem.space.is_hierarchical
     whitening = Whitening(mode.centre, _tamed(problem, mode), problem.space.names)
     starts = np.array([each.centre for each in peaks]) if is_split else None
@@ -100,8 +121,7 @@ def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Mode
     doubts, evidence = run.notes, "A run that failed its diagnostics gives no evidence."
     if is_split and not doubts:
         distances = [np.linalg.norm(np.linalg.solve(p.root, (run.points - p.centre).T), axis=0) for p in peaks]
-        missed = [p for k, p in enumerate(peaks) if k not in np.argmin(distances, axis=0)]
-        if any(each.log_integral > mode.log_integral - 4 for each in missed):
+        if len(np.unique(np.argmin(distances, axis=0))) < len(peaks):
             doubts = (
                 "The posterior has several peaks and NUTS stayed on one, so do not rely on these draws. "
                 "Look for a cluster of outliers, or for a prior that conflicts with the data.",
@@ -112,7 +132,7 @@ def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Mode
             found = run.evidence(request.rng("evidence"))
         except NotAvailable as error:
             found = str(error)
-    return Answer("nuts", run.route, run.draws, found, doubts)
+    return Answer("nuts", run.route, run.draws, found, doubts, evaluations=run.steps)
 
 
 def _tamed(problem: Problem, mode: Mode) -> np.ndarray:
@@ -137,7 +157,7 @@ def _laplace(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
     draws = Draws(problem.space.values(points[: request.draws]), chains=chains_for(request.draws))
     # Importance sampling would correct the approximation by this much.
     top = ratios.max()
-    error = abs(top + math.log(np.exp(ratios - top).mean()) - mode.log_integral)
+    error = abs(float(top) + math.log(np.exp(ratios - top).mean()) - mode.log_integral)
     route = "Laplace's approximation: independent draws from a Gaussian at the mode, with scales on their logs."
     evidence = Evidence(mode.log_integral, "Laplace's approximation", error)
     return Answer("laplace", route, draws, evidence, doubts, np.maximum(ratios - top, -700)[: request.draws])
@@ -165,6 +185,9 @@ def _maximum_posterior(problem: Problem) -> Answer:
         raise PosterityError("The posterior has no mode that could be found. Use method='auto' to sample it.")
     root = mode.root.copy()
     root[:, held] = 0.0
+    for slot in space.given:  # A kink has no curvature to give a standard error.
+        if slot.prior.name == "Laplace" and (stated := slot.prior.numbers):
+            root[slot.at] *= (abs(mode.centre[slot.at] - stated["mu"]) > 1e-6 * stated["b"])[:, None]
     route = "MAP by Newton's method" + (f", at the marginal mode of {' and '.join(marginal)}." if marginal else ".")
     return point(plain, replace(mode, root=root), "map", route)
 

@@ -23,6 +23,8 @@ from .posterior import SampledPosterior
 from .problem import Likelihood, Problem
 from .space import Space, Values
 
+_REFIT_WORK = 10**10  # Some ten seconds.
+
 
 class WeightedPosterior(SampledPosterior, ABC):
     """A point estimate is one draw, and `errors` holds its standard errors."""
@@ -73,6 +75,9 @@ class WeightedPosterior(SampledPosterior, ABC):
         self.method, self.route, self.notes = answer.method, answer.route, (*self.notes, *answer.doubts)
         self.draws, self.found_evidence = self.named(answer.draws), answer.evidence
         self.log_correction = answer.log_correction
+        # An evaluation costs about as much as 5,000 multiplications, besides those of the design matrix.
+        work = answer.evaluations * (5000 + len(table) * (self.space.size + 20))
+        self.most_refits = int(np.clip(_REFIT_WORK // work, 1, 20)) if work else 0
         if answer.spread is not None:
             self.errors = self._errors(answer.spread)
         return self
@@ -201,6 +206,7 @@ class WeightedPosterior(SampledPosterior, ABC):
         if "alpha" in self.space.slots and self.method != "ml":
             rest["alpha"] = values["alpha"]
         labels = {f"w_{position}": weights.names[position] for position, _ in weights.given}
+        labels |= {f"w_{first}": self.setup.design.columns[first].term for _, first in weights.tied}
         for slot in self.space.slots.values():
             for name in values if slot.prior.is_hierarchical else ():
                 if name.startswith(f"{slot.name}_"):
