@@ -1,0 +1,1 @@
+"""Information theory: on tables, distributions, observations and fits. Everything inside is in nats."""

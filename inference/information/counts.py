@@ -1,0 +1,64 @@
+"""Mutual information between discrete columns, less what chance alone would show."""
+
+import math
+
+import numpy as np
+from scipy.special import entr, gammaln
+
+from .observations import Column, fused
+
+_MOST_DRAWN_CELLS = 5_000
+_DRAWS = 500
+
+
+def counted_information(x: Column, y: Column, adjust: bool = True) -> float:
+    """The information in the table of frequencies, stretched so that chance comes to 0 and the most possible stays.
+
+    So a column shares with itself exactly its entropy, and a label for each row shares nothing with anything.
+    """
+    most = min(x.entropy, y.entropy)
+    both = fused([x, y])
+    found = most if both.levels == max(x.levels, y.levels) else min(x.entropy + y.entropy - both.entropy, most)
+    if not adjust:
+        return max(found, 0.0)
+    chance = chance_information(x.counts, y.counts)
+    return most * max((found - chance) / (most - chance), 0.0) if most - chance > 1e-7 * most else 0.0
+
+
+def chance_information(first: np.ndarray, second: np.ndarray) -> float:
+    """The mean information over all shuffles of one column, in which each cell's count is hypergeometric."""
+    total = int(first.sum())
+    log_factorial = gammaln(np.arange(total + 1) + 1.0)
+    sizes, repeats = np.unique(second, return_counts=True)
+    b, chance = sizes[:, None], 0.0
+    for a, times in zip(*np.unique(first, return_counts=True), strict=True):
+        mean = a * (b / total)
+        reach = math.ceil(9 * math.sqrt(mean.max()) + 12)
+        cell = np.maximum(mean.astype(int) - reach, np.maximum(a + b - total, 1)) + np.arange(min(2 * reach, a))
+        possible = cell <= np.minimum(a, b)
+        cell = np.minimum(cell, np.minimum(a, b))
+        log_p = log_factorial[a] + log_factorial[b] + log_factorial[total - a] + log_factorial[total - b]
+        log_p = log_p - log_factorial[total] - log_factorial[cell] - log_factorial[a - cell] - log_factorial[b - cell]
+        p = np.exp(log_p - log_factorial[total - a - b + cell]) * possible
+        chance += times * (repeats @ (p * cell * np.log(cell / mean)).sum(axis=1)) / total
+    return float(chance)
+
+
+def with_prior(counts: np.ndarray) -> np.ndarray:
+    """Dirichlet parameters under `Categorical`'s default prior: as many rows as the longest axis, spread evenly."""
+    return counts + max(counts.shape) / counts.size
+
+
+def table_of(x: Column, y: Column) -> np.ndarray:
+    return np.bincount(x.codes * y.levels + y.codes, minlength=x.levels * y.levels).reshape(x.levels, y.levels)
+
+
+def counted_error(x: Column, y: Column) -> float:
+    """The posterior sd of the information; for a very large table, its standard error."""
+    if x.levels * y.levels > _MOST_DRAWN_CELLS:
+        both = fused([x, y])
+        terms = np.log(both.counts[both.codes] / x.counts[x.codes] / y.counts[y.codes])
+        return math.sqrt((terms.var() + 1 / len(x)) / len(x))
+    counts = table_of(x, y)
+    p = np.random.default_rng(0).dirichlet(with_prior(counts).ravel(), _DRAWS).reshape(-1, *counts.shape)
+    return float(np.std(entr(p.sum(1)).sum(1) + entr(p.sum(2)).sum(1) - entr(p).sum((1, 2))))

@@ -1,0 +1,1 @@
+"""The rules of probability, on tables, distributions and predictions."""
