@@ -18,6 +18,7 @@ _HOMES = {
     "Prior": "models.priors",
     "read": "tables.read",
     "fit": "inference.fitting",
+    "fit_groups": "inference.fitting",
     "Fit": "inference.fit",
     "Predictive": "inference.predictive",
     "compare": "inference.comparison.compare",
@@ -27,13 +28,18 @@ _HOMES = {
     "adopt": "inference.own.adopt",
     "prior_predictive": "inference.prior_predictive",
     "decide": "inference.decisions",
+    "thompson": "inference.decisions",
+    "Minkowski": "inference.decisions",
+    "AsymmetricLinear": "inference.decisions",
+    "combine": "inference.classes",
+    "SamplingWarning": "inference.sampling.convergence",
     "load": "inference.storage",
     "report": "reports.page",
     "figures": "reports.figures",
 }
 _MODULES = ("info", "probability")
 
-__all__ = ["PosterityError", *_HOMES, *_MODULES]  # noqa: PLE0604
+__all__ = ["PosterityError", *_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,5 @@
 """`python -m posterity`."""
 
-from posterity.cli import main
+from posterity.cli import entry
 
-main()
+entry()

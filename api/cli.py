@@ -1,11 +1,13 @@
 """The `posterity` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
+import warnings
 
 import typer
 
-from posterity.commands import catalog, fitting
+from posterity.commands import catalog, fitting, predicting
 from posterity.tables.errors import PosterityError
 
 app = typer.Typer(
@@ -16,12 +18,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fitting.report, fitting.fit, fitting.compare, catalog.models):
+for command in (fitting.report, fitting.fit, fitting.compare, predicting.predict, catalog.models):
     app.command()(command)
+
+
+def entry() -> None:
+    """The installed script. Importing the libraries makes millions of objects and no garbage, so collect rarely."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:
     """Run the command. Bad input exits with 2 and a message."""
+    warnings.filterwarnings("ignore", module="posterity", category=UserWarning)  # A fit's notes say the same.
     try:
         app(prog_name="posterity")
     except PosterityError as error:

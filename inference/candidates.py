@@ -6,6 +6,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..models.base import Model
@@ -37,7 +38,8 @@ def candidates(
     Without names the response decides. Labels get all the classifiers, or with `one` just the first.
     """
     settings = {setting: values for setting, values in settings.items() if len(values)}
-    models, used = {}, set()
+    models: dict[str, Model] = {}
+    used: set[str] = set()
     for text in dict.fromkeys(formulas):
         formula = parse_formula(text, source.columns, source.resolve)
         chosen = (
@@ -86,4 +88,4 @@ def _is_labels(expression: Expression, source: Source) -> bool:
 
 def _chunk_is_labels(expression: Expression, states: States, table: Table) -> bool:
     values = evaluate(expression, table, states)
-    return isinstance(values, pd.Categorical) or bool(((values == 0) | (values == 1)).all())
+    return isinstance(values, pd.Categorical) or bool(np.isin(values, (0, 1)).all())

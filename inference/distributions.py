@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from ..models.priors import normal_log_density, student_log_density
 
 _TINY = 1e-150
+_MANY_ROWS = 200
 
 
 def log_sum_exp(terms: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -100,14 +101,36 @@ class ScaleMixture:
         return log_sum_exp(self.log_terms(t))
 
     def quantile(self, q: float) -> np.ndarray:
+        if len(self.weights) == 1:
+            return (self.loc + self.scale * self._standard(q))[0]
+        if self.loc.shape[1] < _MANY_ROWS or self.scale.shape != self.loc.shape or self.nu is not None:
+            return self._solved(q)
+        # Rows often differ only by a shift and a stretch. Solve one, and see where each component then stands: the
+        # same standing in another row brackets its quantile, and where the bracket is narrow one Newton step from the
+        # first row's densities is good to its square.
+        first = self._rows([int(np.isfinite(self.loc[0]).argmax())])
+        scale = np.maximum(first.scale, _TINY)
+        standing = (first._solved(q) - first.loc) / scale
+        each = standing * self.scale
+        each += self.loc
+        shares = (self.weights * np.exp(-0.5 * standing**2) / scale)[:, 0]
+        with np.errstate(invalid="ignore"):
+            found = shares / shares.sum() @ each
+            wide = np.flatnonzero(~(np.ptp(each, axis=0) <= 3e-5 * self.scale[shares.argmax()]))
+        if len(wide):
+            found[wide] = self._rows(wide)._solved(q)
+        return found
+
+    def _rows(self, rows: np.ndarray | list[int]) -> "ScaleMixture":
+        return replace(self, loc=self.loc[:, rows], scale=self.scale[:, rows])
+
+    def _solved(self, q: float) -> np.ndarray:
         if q > 0.5:  # The upper tail is the lower tail of the mirror image, where a CDF keeps its digits.
-            return -replace(self, loc=-self.loc).quantile(1 - q)
+            return -replace(self, loc=-self.loc)._solved(1 - q)
         each = self.loc + self.scale * self._standard(q)
-        if len(each) == 1:
-            return each[0]
         centre = self._average(self.loc)
         width = np.sqrt(self._average(self.scale**2 + (self.loc - centre) ** 2))
-        start = centre + width * np.mean(self._standard(q))
+        start = centre + width * self._standard(q).mean()
         return invert(self._cdf_and_pdf, q, start, each.min(axis=0), each.max(axis=0))
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -124,7 +147,7 @@ class ScaleMixture:
         return ndtri(q) if self.nu is None else stdtrit(self.nu, q)
 
     def _average(self, values: np.ndarray) -> np.ndarray:
-        return self.weights[:, 0] @ np.broadcast_to(values, (len(self.weights), np.shape(values)[-1]))
+        return self.weights[:, 0] @ values if len(values) > 1 else values[0]
 
     def _cdf_and_pdf(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.nu is not None:

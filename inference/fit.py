@@ -10,9 +10,10 @@ import pandas as pd
 
 from ..tables import limits
 from ..tables.errors import NotAvailable
-from ..tables.read import as_table
+from ..tables.imprint import Imprint
 from ..tables.rows import Account, Rows
 from ..tables.table import Table
+from .classes import ClassPredictive
 from .posterior import Draws, LeftOut, Posterior, Request
 from .predictive import check_probability
 
@@ -37,6 +38,7 @@ class Fit:
     request: Request
     account: Account
     held_rows: Rows | None
+    imprint: Imprint | None = None  # Of the rows, once they are no longer held.
 
     @property
     def method(self) -> str:
@@ -75,14 +77,17 @@ class Fit:
     def rows(self) -> Rows:
         """The training rows."""
         if self.held_rows is None:
-            raise NotAvailable("This fit no longer holds its rows. Pass them again, as in fit.loo(data).")
+            raise NotAvailable(
+                "This fit no longer holds its rows. Pass them again, as in fit.loo(data) or fit.given(data)."
+            )
         return self.held_rows
 
     @cached_property
     def draws(self) -> Draws:
-        size = self.request.draws * self.posterior.parameter_count
+        count = min(self.request.draws, self.posterior.most_draws or self.request.draws)
+        size = count * self.posterior.parameter_count
         limits.require(size, limits.DRAWN_VALUES, "values to draw (draws x parameters)", "Ask for fewer draws.")
-        return self.posterior.draw(self.request.draws, self.request.rng("posterior"))
+        return self.posterior.draw(count, self.request.rng("posterior"))
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -116,22 +121,40 @@ class Fit:
         """Leave-one-out results for `sampled_rows`, in full detail."""
         return self.posterior.leave_one_out(self.rows, self.sampled_rows)
 
-    def loo(self, data: Any = None) -> "ELPDDataLOO":
+    def loo(self, data: Any = None, *, group: str | None = None) -> "ELPDDataLOO":
         """Leave-one-out scores as ArviZ's result, on the scale of y itself; exact wherever the fit is.
 
-        `data` gives the training rows again, for a fit that no longer holds them.
+        `data` gives the training rows again, for a fit that no longer holds them. `group` names a multilevel
+        model's grouping to leave out a group at a time, which asks about new groups rather than new rows.
         """
         from .trees import as_elpd
 
+        if group is not None:
+            left_out = self.posterior.leave_group_out(self.given(data).rows, group)
+            result = as_elpd(left_out.scores, left_out.fitted)
+            return replace(result, elpd_i=result.elpd_i.assign_coords(obs=self.posterior.group_labels(group)))
         left_out = self.given(data).left_out
         return as_elpd(
             left_out.scores, left_out.fitted, left_out.pareto_k, 0 if left_out.pareto_k is None else len(self.draws)
         )
 
-    def predict(self, new: Any, noise: bool = True) -> Any:
-        """The `Predictive` at new rows. `noise=False` is the curve itself."""
+    def predict(self, new: Any, noise: bool = True, class_priors: Any = None) -> Any:
+        """The `Predictive` at new rows, one out for each in.
+
+        `noise=False` is the curve itself. `class_priors` maps each class to its share of the new rows, where that is
+        not its share of the training rows.
+        """
         seed = int(np.random.SeedSequence([self.seed, 1]).generate_state(1)[0])
-        return self.posterior.predict(as_table(new), noise, seed)
+        predictive = self.posterior.predict(self.posterior.new_rows(new), noise, seed)
+        if class_priors is None:
+            return predictive
+        if not isinstance(predictive, ClassPredictive):
+            raise NotAvailable("class_priors is for a model that gives class probabilities. Leave it out.")
+        return predictive.with_priors(class_priors)
+
+    def group_effects(self, prob: float = 0.9) -> pd.DataFrame:
+        """Each group's departure from the population's coefficients, with its interval."""
+        return self.posterior.group_effects(check_probability("prob", prob))
 
     def check(self, data: Any = None, statistics: Any = None) -> Any:
         """Findings about how far to trust this fit, each with a verdict and a remedy."""
@@ -159,11 +182,17 @@ class Fit:
 
         return update(self, more)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one netCDF file, which `po.load` and ArviZ open."""
+    def calibrate(self, runs: int = 200, scheduler: Any = None) -> pd.DataFrame:
+        """Test by simulation, on data like this fit's own, that its 90% intervals cover the truth 90% of the time."""
+        from .calibration import calibrate
+
+        return calibrate(self, runs, scheduler)
+
+    def save(self, path: str | PathLike[str], rows: bool = True) -> None:
+        """Write one netCDF file, which `po.load` and ArviZ open. `rows=False` leaves the training rows out."""
         from .storage import save
 
-        save(self, path)
+        save(self, path, rows)
 
     def __repr__(self) -> str:
         from ..reports.text import fit_text

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.errors import NotAvailable
+from ..tables.read import as_table
 from ..tables.rows import Rows
 from ..tables.survey import Input, Label
 from ..tables.table import Table
@@ -18,6 +19,7 @@ from .distributions import log_sum_exp
 from .predictive import Predictive
 
 METHODS = ("auto", "exact", "nuts", "laplace", "ml", "map", "evidence")
+_NO_GROUPS = "This fit cannot leave groups out without refitting. Use po.compare(..., folds=po.Folds(k, group=...))."
 POINT_METHODS = ("ml", "map", "evidence")
 
 
@@ -44,6 +46,11 @@ class Target:
     kind: Literal["numeric", "class", "density", "mass", "labels"]
     names: tuple[str, ...]
     classes: tuple[Label, ...] = ()
+    is_count: bool = False  # A numeric response of whole numbers, whose scores are log probabilities.
+
+    @property
+    def is_density(self) -> bool:
+        return self.kind in ("numeric", "density") and not self.is_count
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,7 @@ class Evidence:
     method: str
     error: float = 0.0
     is_joint: bool = False
+    scope: tuple[str, ...] = ()  # The predictors that a joint evidence explains, as the formula writes them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +126,8 @@ class Posterior(ABC):
     setup: Any  # What the model's `bind` returned.
     parameter_count: int  # Free parameters, noise included: the k of AIC.
     predictors: tuple[Input, ...] = ()  # The data's columns that predictions depend on, with their ranges or levels.
+    most_draws: int | None = None  # Where each draw is very large.
+    is_pointwise: bool = True  # Whether there is one likelihood term for each row.
     waic_method: str = "from the draws"
     notes: tuple[str, ...] = ()  # What the user should know, in sentences.
     comparison_notes: tuple[str, ...] = ()  # What the reader of a comparison that includes this fit should know.
@@ -158,6 +168,14 @@ class Posterior(ABC):
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
         """Score all the training `rows`; or, for checks, only those in `part`, in full detail."""
 
+    def new_rows(self, new: Any) -> Table:
+        """Whatever the user gave to predict at, as a table."""
+        return as_table(new)
+
+    def relabelled(self, tree: dict[str, Any]) -> dict[str, Any]:
+        """The groups of a DataTree under the names that the model's author gave to variables and dims."""
+        return tree
+
     def observed_array(self, table: Table) -> np.ndarray:
         """The observations as numbers, in the form that `replicate` gives."""
         if self.target.classes:
@@ -167,6 +185,16 @@ class Posterior(ABC):
     def scores(self, table: Table) -> np.ndarray:
         """The log predictive score of each of some new rows."""
         return self.predict(table, noise=True, seed=0).logpdf(self.observed(table))
+
+    def leave_group_out(self, rows: Rows, group: str) -> LeftOut:
+        """One joint score for each group, in the order of `group_labels`."""
+        raise NotAvailable(_NO_GROUPS)
+
+    def group_labels(self, group: str) -> list[str]:
+        raise NotAvailable(_NO_GROUPS)
+
+    def group_effects(self, prob: float) -> pd.DataFrame:
+        raise NotAvailable("This model has no group terms such as (1 | g).")
 
     def evidence(self) -> Evidence:
         raise NotAvailable(f"A fit by {self.method!r} has no log evidence. Fit with method='auto'.")
@@ -191,6 +219,10 @@ class Posterior(ABC):
 
     def log_prior(self, draws: Draws) -> np.ndarray:
         raise NotAvailable("This fit does not know its prior density.")
+
+    def log_top_prior(self, draws: Draws) -> np.ndarray:
+        """The log density of the priors that have no learnt parameter of their own, which power scaling varies."""
+        return self.log_prior(draws)
 
     def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
         """Points, tails included, and this solver's own account of the log joint density at each.

@@ -13,6 +13,14 @@ from ..models.base import Model
 _SOLVERS = {
     "regression.Regression": ".linear.solver",
     "polynomial.Polynomial": ".linear.solver",
+    "robust.RobustRegression": ".robust.solver",
+    "logistic.Logistic": ".logistic.solver",
+    "multilevel.Multilevel": ".multilevel.solver",
+    "mixture.Mixture": ".mixture.solver",
+    "gaussian.Gaussian": ".conjugate.solver",
+    "categorical.Categorical": ".conjugate.solver",
+    "gaussian_classifier.GaussianClassifier": ".conjugate.solver",
+    "discriminant.Discriminant": ".discriminant",
 }
 _FROM_DEFINITION = ".own.solver"
 

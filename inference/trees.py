@@ -22,7 +22,9 @@ _SMALL = 10_000_000  # Rows x draws up to which the pointwise groups come unaske
 
 def default_tree(fit: Fit) -> xr.DataTree:
     is_small = fit.held_rows is not None and fit.rows.in_memory and fit.rows_used * len(fit.draws) <= _SMALL
-    return tree_with(fit, GROUPS[:2] if is_small and fit.posterior.target.kind != "labels" else ())
+    return tree_with(
+        fit, GROUPS[:2] if is_small and fit.posterior.is_pointwise and fit.posterior.target.kind != "labels" else ()
+    )
 
 
 def tree_with(fit: Fit, groups: Iterable[str]) -> xr.DataTree:
@@ -31,7 +33,7 @@ def tree_with(fit: Fit, groups: Iterable[str]) -> xr.DataTree:
     tree = {"posterior": _dataset(draws, draws.values).assign_attrs(attrs)}
     if draws.sample_stats:
         tree["sample_stats"] = _dataset(draws, draws.sample_stats)
-    if groups or (fit.held_rows is not None and fit.rows.in_memory):
+    if groups or (fit.held_rows is not None and fit.rows.in_memory and posterior.is_pointwise):
         table = fit.rows.table
         observed = posterior.observed_array(table)
         dims = ("obs", "column")[: observed.ndim]
@@ -59,7 +61,7 @@ def tree_with(fit: Fit, groups: Iterable[str]) -> xr.DataTree:
         tree[group] = xr.Dataset(
             {"y": (("chain", "draw", *dims[: len(shape)]), values)}, _sample_coords(source) | coords
         )
-    return xr.DataTree.from_dict(tree)
+    return xr.DataTree.from_dict(posterior.relabelled(tree))
 
 
 def as_elpd(scores: np.ndarray, fitted: float, pareto_k: np.ndarray | None = None, samples: int = 0) -> "ELPDDataLOO":
@@ -67,6 +69,7 @@ def as_elpd(scores: np.ndarray, fitted: float, pareto_k: np.ndarray | None = Non
     from arviz_stats.utils import ELPDDataLOO
 
     total = float(scores.sum())
+    shapes: dict[str, Any] = {} if pareto_k is None else {"pareto_k": xr.DataArray(pareto_k, dims="obs")}
     return ELPDDataLOO(
         elpd=total,
         se=standard_error(scores),
@@ -77,7 +80,7 @@ def as_elpd(scores: np.ndarray, fitted: float, pareto_k: np.ndarray | None = Non
         warning=pareto_k is not None and bool((pareto_k > 0.7).any()),
         good_k=0.7,
         elpd_i=xr.DataArray(scores, dims="obs"),
-        pareto_k=None if pareto_k is None else xr.DataArray(pareto_k, dims="obs"),
+        **shapes,
     )
 
 

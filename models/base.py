@@ -9,13 +9,12 @@ from ..tables.errors import PosterityError
 from ..tables.formula import Formula, parse_formula
 from ..tables.read import as_table
 from ..tables.rows import Rows
+from ..tables.source import ChunkedFiles, Source
 from ..tables.table import Table
 from .priors import Prior
 
 if TYPE_CHECKING:
     import pymc as pm
-
-    from ..tables.source import Source
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,8 +53,12 @@ class Model[Setup](ABC):
 
     def build(self, data: Any) -> "pm.Model":
         """The model on these data as plain PyMC. This is its definition: every solver is certified against it."""
+        return self.define(*self.prepare(data))
+
+    def prepare(self, data: Any) -> tuple[Setup, Table]:
+        """What `define` takes: the basis and priors learnt from the data, and the complete rows."""
         rows = data if isinstance(data, Rows) else shared_rows([self], as_table(data))[0]
-        return self.define(self.bind(rows), rows.table)
+        return self.bind(rows), rows.table
 
     def parsed(self, rows: Rows) -> Formula:
         """The formula, with `.` spelled out."""
@@ -70,7 +73,7 @@ class Model[Setup](ABC):
         """The PyMC model of some complete rows."""
 
 
-def shared_rows(models: Sequence[Model], source: "Source", also: Sequence[str] = ()) -> list[Rows]:
+def shared_rows(models: Sequence[Model], source: Source, also: Sequence[str] = ()) -> list[Rows]:
     """For each model, the rows that are complete for all of them and in the columns `also`."""
     formulas = [parse_formula(model.formula, source.columns, source.resolve) for model in models]
     labels = set(also) - {name for formula in formulas for name in formula.columns}
@@ -79,7 +82,7 @@ def shared_rows(models: Sequence[Model], source: "Source", also: Sequence[str] =
             formula.response.columns if formula.response and model.response == "class" else ()
         )
     names = list(dict.fromkeys([*(name for formula in formulas for name in formula.columns), *also]))
-    rows = Rows(source, names, labels)
+    rows = Rows(source.narrowed(names) if isinstance(source, ChunkedFiles) else source, names, labels)
     return [*(rows.only(formula.columns) for formula in formulas), *([rows.only(also)] if also else [])]
 
 

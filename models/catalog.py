@@ -36,9 +36,21 @@ class Entry:
         return self.make(self.example, **self.shown)
 
 
+_SPECIES = "species ~ bill_length_mm + bill_depth_mm"
+
 CATALOG = {
     "regression": Entry("regression.Regression", "body_mass_g ~ flipper_length_mm * sex + species"),
     "polynomial": Entry("polynomial.Polynomial", "body_mass_g ~ flipper_length_mm", shown={"degree": 2}),
+    "robust": Entry("robust.RobustRegression", "body_mass_g ~ flipper_length_mm + sex"),
+    "multilevel": Entry("multilevel.Multilevel", "body_mass_g ~ flipper_length_mm + (1 | species)"),
+    "gaussian": Entry("gaussian.Gaussian", "bill_length_mm + bill_depth_mm"),
+    "mixture": Entry("mixture.Mixture", "flipper_length_mm + bill_depth_mm", shown={"components": 2}),
+    "categorical": Entry("categorical.Categorical", "species + island"),
+    "lda": Entry("gaussian_classifier.GaussianClassifier", _SPECIES, {"covariance": "shared"}),
+    "qda": Entry("gaussian_classifier.GaussianClassifier", _SPECIES, {"covariance": "full"}),
+    "naive-bayes": Entry("gaussian_classifier.GaussianClassifier", f"{_SPECIES} + sex", {"covariance": "diagonal"}),
+    "logistic": Entry("logistic.Logistic", "sex ~ bill_depth_mm + body_mass_g"),
+    "discriminant": Entry("discriminant.Discriminant", _SPECIES),
 }
 
 

@@ -34,8 +34,9 @@ class Regression(LinearModel):
         with pm.Model() as model:
             phi = pm.Data("phi", data["phi"], dims=("obs", "basis"))
             t = pm.Data("t", data["t"], dims="obs")
+            level = pm.Data("level", setup.weights.level)
             theta = setup.weights.declare()
             sigma = setup.declare_sigma()
-            pm.Normal("y", mu=setup.weights.level + phi @ theta, sigma=sigma, observed=t, dims="obs")
+            pm.Normal("y", mu=level + phi @ theta, sigma=sigma, observed=t, dims="obs")
             setup.declare_jacobian(table)
         return model

@@ -43,6 +43,7 @@ class Input:
     content: Path | bytes = field(repr=False)
     size: int
     keys: tuple[tuple[str, str], ...] = ()
+    groups: range | None = None  # Only these row groups of a Parquet file.
 
     def raw(self) -> IO[bytes]:
         """The bytes as they are stored."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Literal
@@ -132,6 +132,13 @@ class Design:
                 values = each.values(table, self.states)
                 outside |= (values < each.low) | (values > each.high)
         return outside
+
+    def widened(self, more: Rows) -> "Design":
+        """The same basis, with the training ranges stretched over further rows."""
+        numeric = [each for each in self.predictors if each.levels is None]
+        found = survey([each.expression for each in numeric], more, self.states)
+        predictors = (each.merged(found[each.expression]) if each in numeric else each for each in self.predictors)
+        return replace(self, predictors=tuple(predictors))
 
     @cached_property
     def to_raw(self) -> np.ndarray:

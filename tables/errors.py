@@ -1,6 +1,7 @@
 """The errors that users meet, and the wording that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,15 @@ class PosterityError(ValueError):
 
 class NotAvailable(PosterityError):
     """A result that this model or route cannot offer. Comparisons and reports print the reason in its place."""
+
+
+@contextmanager
+def named(subject: str) -> Iterator[None]:
+    """Say which of several models or groups an error is about."""
+    try:
+        yield
+    except PosterityError as error:
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -14,7 +14,8 @@ from .errors import PosterityError
 from .expressions import Expression, function_name, unquoted
 from .table import Table
 
-Values = np.ndarray | pd.Categorical
+Label = str | int | float | bool
+type Values = np.ndarray | pd.Categorical
 States = Mapping[str, functions.State]
 
 _APPLY: dict[type, Callable[..., Any]] = {
@@ -25,6 +26,18 @@ _APPLY: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
     ast.Gt: operator.gt, ast.GtE: operator.ge,
 }  # fmt: skip
+
+
+def label_text(label: Any) -> str:
+    """The text by which labels are matched and shown, so that 1, 1.0 and "1" are one level."""
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def plain_label(label: Any) -> Label:
+    """A label as JSON can hold it. Whole floats are integers that a gap turned into floats."""
+    if isinstance(label, float) and label.is_integer():
+        return int(label)
+    return label if isinstance(label, str | int | float) else str(label)
 
 
 def column_values(series: pd.Series) -> Values:
@@ -117,7 +130,7 @@ class _Evaluator:
                 return reduce(_APPLY[type(op)], map(self.number, values))
             case ast.Compare(left, [ast.In() | ast.NotIn() as op], [ast.List(members)]):
                 matches = (self.compare(left, ast.Eq(), member) for member in members)
-                return reduce(np.logical_or, matches, np.False_) ^ isinstance(op, ast.NotIn)
+                return np.any(list(matches), axis=0) ^ isinstance(op, ast.NotIn)
             case ast.Compare(left, ops, others):
                 return reduce(np.logical_and, map(self.compare, [left, *others], ops, others))
         assert isinstance(node, ast.Call)

@@ -168,7 +168,7 @@ class _Checker:
                 return column(self.word(stand_in)).node
             case ast.Constant(value) if isinstance(value, str) or (isinstance(value, int | float) and value < 1e308):
                 return ast.Constant(value)
-            case ast.BinOp(left, op, right) if isinstance(op, _OPERATORS):
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return ast.BinOp(self.check(left, depth), op, self.check(right, depth))
             case ast.UnaryOp(op, operand):
                 return ast.UnaryOp(op, self.check(operand, depth))

@@ -38,6 +38,15 @@ class Chunk:
 
 
 @dataclass(frozen=True)
+class Piece:
+    """Rows that one worker reads, with the positions among all the rows at which they and their file start."""
+
+    source: Input
+    file_start: int
+    start: int
+
+
+@dataclass(frozen=True)
 class Survey:
     """What a pass over all the rows has settled about the columns of text."""
 
@@ -101,12 +110,31 @@ class Files:
         ordered = {header: columns[header] for header in seen if header in columns}
         return replace(table, frame=assemble(ordered, table.frame.index))
 
-    def chunks(self, size: int, headers: Collection[str] | None = None) -> Generator[Chunk]:
-        """The rows as they are stored, about `size` bytes at a time, with at least the columns `headers`."""
-        total, before, start = sum(file.size for file in self.inputs) or 1, 0, 0
-        expected: dict[str, str] | None = None
+    def pieces(self, least_rows: int) -> Iterator[Piece]:
+        """The parts that can be read at the same time: runs of Parquet row groups, or whole files."""
+        if self.format != "parquet":
+            # Their lengths are not known yet, so each file's rows are counted from a point of its own.
+            yield from (Piece(source, number << 40, number << 40) for number, source in enumerate(self.inputs))
+            return
+        from .parquet import pieces
+
+        start = 0
         for source in self.inputs:
-            first = start
+            for part, before, rows in pieces(source, least_rows):
+                yield Piece(part, start - before, start)
+                start += rows
+
+    def chunks(
+        self, size: int, headers: Collection[str] | None = None, piece: Piece | None = None, like: Iterable[str] = ()
+    ) -> Generator[Chunk]:
+        """The rows as they are stored, about `size` bytes at a time, with at least the columns `headers`.
+
+        For one `piece` alone, `like` gives the first file's spelling of the headers.
+        """
+        total, before, start = sum(file.size for file in self.inputs) or 1, 0, piece.start if piece else 0
+        expected = {header: loosely(header) for header in like} or None
+        for source in [piece.source] if piece else self.inputs:
+            first = piece.file_start if piece else start
             for cells in self._cells(source, size, headers):
                 keys = {key: pa.repeat(value, len(cells.numbers)) for key, value in source.keys}
                 columns = cells.columns | {key: values for key, values in keys.items() if key not in cells.columns}

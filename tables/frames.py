@@ -77,7 +77,8 @@ def without_numbers(frame: pd.DataFrame, missing: Iterable[str]) -> pd.DataFrame
 
 def _as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
-        return data
+        # While this copy lives, pandas gives the user's frame new memory before any write to it.
+        return data.copy(deep=False)
     if isinstance(data, Mapping):
         return _from_columns(data)
     if isinstance(data, pd.Series):
@@ -122,13 +123,13 @@ def _as_values(name: Any, values: Any) -> Values:
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     if isinstance(values, pd.api.extensions.ExtensionArray) and not isinstance(values, pd.arrays.NumpyExtensionArray):
-        return values
+        return values.copy()
     if isinstance(values, set | frozenset):
         raise PosterityError(f"Column {name!r} is a set, which has no order. Give it as a list.")
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     if hasattr(values, "__array__"):
-        array = np.asarray(values)
+        array = np.array(values)  # A copy, as the user may go on to change theirs.
     else:
         cells = list(values.values() if isinstance(values, Mapping) else values)
         # NumPy would turn [1, "a"] into text, and so hide a stray word.

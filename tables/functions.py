@@ -52,6 +52,17 @@ def spans_constant(name: str, options: dict[str, Any]) -> bool:
     return bool(options.get("include_intercept")) or (name in ("cr", "cc") and not options.get("constraints"))
 
 
+def stand_in(name: str, values: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+    """A few numbers that put a spline's knots where `values` do, which spares expanding every row to learn them."""
+    if name == "poly" or options.keys() & {"lower_bound", "upper_bound", "constraints"}:
+        return values
+    if name == "bs":
+        count = options.get("df", 0) - options.get("degree", 3) - bool(options.get("include_intercept")) + 2
+    else:
+        values, count = np.unique(values), options.get("df", 0) + (name == "cc")
+    return np.quantile(values, np.linspace(0, 1, max(count, 2)))
+
+
 def expand(name: str, values: np.ndarray, options: dict[str, Any], state: State) -> np.ndarray:
     """The columns of a basis, by formulaic. An empty `state` is filled in, in a form that JSON can hold."""
     from formulaic import transforms
@@ -62,6 +73,8 @@ def expand(name: str, values: np.ndarray, options: dict[str, Any], state: State)
         working = {key: dict(enumerate(value)) for key, value in state.items()}
     else:
         options = {**options, "extrapolation": "extend"}
+        if isinstance(state.get("constraints"), list):
+            working["constraints"] = np.array(state["constraints"])
     try:
         result = function(values, **options, _state=working)
     except (ValueError, TypeError, IndexError) as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,18 @@ def describe(files: Sequence[Input]) -> tuple[dict[str, pa.DataType], int]:
     return {header: pa.float64() if header in gappy else kind for header, kind in types.items()}, rows
 
 
+def pieces(file: Input, least_rows: int) -> Iterator[tuple[Input, int, int]]:
+    """Runs of row groups that can be read apart, each with the file's rows before it and its own."""
+    with _opened(file) as parquet:
+        counts = [parquet.metadata.row_group(group).num_rows for group in range(parquet.metadata.num_row_groups)]
+    first = before = rows = 0
+    for group, count in enumerate(counts, 1):
+        rows += count
+        if rows >= least_rows or group == len(counts):
+            yield replace(file, groups=range(first, group)), before, rows
+            first, before, rows = group, before + rows, 0
+
+
 def _common_type(header: str, earlier: pa.DataType, kind: pa.DataType, file: Input) -> pa.DataType:
     if pa.types.is_string_view(kind):
         return pa.large_string()
@@ -65,8 +78,10 @@ def read_parquet(file: Input, size: int, headers: Collection[str] | None) -> Ite
         if not total:
             empty = schema.empty_table().rename_columns(list(written))
             yield Cells({header: empty[header].combine_chunks() for header in wanted}, np.arange(0), "row")
-        start = 0
-        for batch in parquet.iter_batches(max(size // (8 * len(wanted) + 32), 1), columns=names):
+        start = sum(
+            parquet.metadata.row_group(group).num_rows for group in range(file.groups.start if file.groups else 0)
+        )
+        for batch in parquet.iter_batches(max(size // (8 * len(wanted) + 32), 1), file.groups, names):
             numbers = np.arange(start + 1, start + len(batch) + 1)
             start += len(batch)
             yield Cells(dict(zip(wanted, batch.columns, strict=True)), numbers, "row", start / total)

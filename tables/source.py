@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from .cells import find_inputs, is_file
 from .errors import PosterityError
-from .files import Chunk, Files, Survey
+from .files import Chunk, Files, Piece, Survey
 from .normal import is_text
 from .options import ReadOptions
 from .read import as_table
@@ -18,6 +20,8 @@ from .table import Table, named_columns, resolve
 LARGE_BYTES = 256 << 20
 CHUNK_BYTES = 8 << 20
 _BEST_COMPRESSION = 1000
+_BYTES_PER_CELL = 32
+_PIECE_CHUNKS = 8
 
 
 @runtime_checkable
@@ -47,10 +51,21 @@ class Source(Protocol):
         """Apply a function to each chunk of rows, in order. A chunk has at least the columns `names`."""
 
 
-def open_source(data: Any, options: ReadOptions | None = None) -> Source:
-    """Large CSV or Parquet files, or a folder of them, to be read in chunks. Anything else, as a `Table`."""
+def open_source(data: Any, options: ReadOptions | None = None, client: Any = None) -> Source:
+    """Large CSV or Parquet files, a folder of them or a Dask frame, to be read in chunks. Anything else, as a `Table`.
+
+    With a Dask `client`, its workers read the chunks.
+    """
+    if client is not None:
+        from .cluster import on_cluster
+
+        return on_cluster(open_source(data, options), client)
     if isinstance(data, Table | ChunkedFiles):
         return data
+    if type(data).__module__.startswith("dask."):
+        from .cluster import DaskFrame
+
+        return DaskFrame(data, options or ReadOptions())
     if not is_file(data):
         # Looked up on the type, because a frame answers to the names of its columns.
         return data if hasattr(type(data), "estimated_rows") else as_table(data, options)
@@ -115,6 +130,27 @@ class ChunkedFiles:
         if empty is not None and not any_rows:
             yield function(empty)
 
+    def jobs[T](self, function: Callable[[Table], T], names: Sequence[str] | None) -> list[Callable[[], list[T]]]:
+        """`map`, as independent jobs that each read a piece of the files."""
+        headers = frozenset(self._headers if names is None else map(self.resolve, names))
+        survey = self._survey(headers)
+        for file in self._files.inputs:
+            self._refuse_changes(file.name)
+        like = self._headers if self._files.format == "text" else ()
+        pieces = self._files.pieces(_PIECE_CHUNKS * CHUNK_BYTES // (8 * len(headers) + 32))
+        return [partial(_read_piece, self._files, survey, headers, like, function, piece) for piece in pieces]
+
+    def narrowed(self, names: Sequence[str]) -> Source:
+        """A table of just these columns if they are small enough to hold, which saves reading the file again."""
+        if self.estimated_rows * len(names) * _BYTES_PER_CELL > LARGE_BYTES:
+            return self
+        headers = frozenset(map(self.resolve, names))
+        survey, chunks = self._survey(headers), []
+        for chunk in self._pass("Reading", headers):
+            columns = {header: cells for header, cells in chunk.cells.columns.items() if header in headers}
+            chunks.append(replace(chunk, cells=replace(chunk.cells, columns=columns)))
+        return self._files.converted(chunks, survey, headers, {})
+
     def _survey(self, headers: frozenset[str]) -> Survey:
         if self._files.format == "parquet":
             types = self._files.stored[0]
@@ -145,6 +181,20 @@ class ChunkedFiles:
     def _refuse_changes(self, name: str) -> None:
         if name in self._stamps and _stamp(self._stamps[name][0]) != self._stamps[name]:
             raise PosterityError(f"{name} has changed since it was first read. Run again once it is complete.")
+
+
+def _read_piece[T](
+    files: Files,
+    survey: Survey,
+    headers: frozenset[str],
+    like: Sequence[str],
+    function: Callable[[Table], T],
+    piece: Piece,
+) -> list[T]:
+    tables = (
+        files.converted([chunk], survey, headers, {}) for chunk in files.chunks(CHUNK_BYTES, headers, piece, like)
+    )
+    return [function(table) for table in tables if len(table)]
 
 
 def _stamp(path: Path) -> tuple[Path, int, int]:

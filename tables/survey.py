@@ -10,18 +10,11 @@ import pandas as pd
 
 from . import functions, limits
 from .errors import PosterityError, listed
-from .evaluation import States, evaluate, labels_of, numbers_of
+from .evaluation import Label, States, evaluate, label_text, labels_of, numbers_of, plain_label
 from .expressions import Expression, parse_expression
 from .moments import Factor, mean_and_sd, merged
 from .rows import Rows
 from .table import Table
-
-Label = str | int | float | bool
-
-
-def label_text(label: Any) -> str:
-    """The text by which labels are matched and shown, so that 1, 1.0 and "1" are one level."""
-    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,8 @@ class Input:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Input":
         """From what `asdict` and JSON made of one."""
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in state.items()})
+        levels = None if state["levels"] is None else tuple(state["levels"])
+        return replace(cls(**state), means=tuple(state["means"]), levels=levels)
 
     @property
     def expression(self) -> Expression:
@@ -100,29 +94,40 @@ def learn_states(expressions: Iterable[Expression], rows: Rows) -> dict[str, fun
     """The means, sds and knots of every call that learns from the training rows."""
     states: dict[str, functions.State] = {}
     for call in dict.fromkeys(call for expression in expressions for call in expression.learnt_calls()):
-        state: functions.State = {}
-        if call.function in functions.SCALINGS:
-            mean, sd = mean_and_sd(merged(rows.map(partial(_factor_with_ones, call.argument, states))))
-            if call.function != "center" and sd <= 1e-14 * abs(mean):
-                raise PosterityError(f"{call.text} is undefined, because the column is constant. Remove the term.")
-            state = {"mean": mean, "sd": 1.0 if call.function == "center" else sd}
-        else:
-            values = np.concatenate(list(rows.map(partial(numbers_of, call.argument, states=states))))
-            needed = call.options.get("degree", 1) + 1 if call.function == "poly" else 2
-            if len(pd.unique(values)) < needed:
-                raise PosterityError(f"{call.text} needs at least {needed} distinct values. Use a simpler term.")
-            functions.expand(str(call.function), values, call.options, state)
-        states[call.text] = state
+        if call not in rows.learnt:
+            rows.learnt[call] = (_scaling if call.function in functions.SCALINGS else _basis)(call, rows, states)
+        states[call.text] = rows.learnt[call]
     return states
+
+
+def _scaling(call: Expression, rows: Rows, states: States) -> functions.State:
+    mean, sd = mean_and_sd(merged(rows.map(partial(_factor_with_ones, call.argument, states))))
+    if call.function != "center" and sd <= 1e-14 * abs(mean):
+        raise PosterityError(f"{call.text} is undefined, because the column is constant. Remove the term.")
+    return {"mean": mean, "sd": 1.0 if call.function == "center" else sd}
+
+
+def _basis(call: Expression, rows: Rows, states: States) -> functions.State:
+    """Knots are exact quantiles, so this one column is gathered in memory."""
+    name, values = str(call.function), np.concatenate(list(rows.map(partial(numbers_of, call.argument, states=states))))
+    needed = call.options.get("degree", 1) + 1 if name == "poly" else 2
+    if len(pd.unique(values[:1000])) < needed and len(pd.unique(values)) < needed:
+        raise PosterityError(f"{call.text} needs at least {needed} distinct values. Use a simpler term.")
+    state: functions.State = {}
+    functions.expand(name, functions.stand_in(name, values, call.options), call.options, state)
+    return state
 
 
 def survey(
     expressions: Sequence[Expression], rows: Rows, states: States, as_labels: Iterable[Expression] = ()
 ) -> dict[Expression, Input]:
     """Look at each expression over all the rows, in one pass. Those in `as_labels` are labels even if numeric."""
-    chunks = rows.map(partial(_survey_chunk, tuple(expressions), states, frozenset(as_labels)))
-    inputs = reduce(lambda first, second: [a.merged(b) for a, b in zip(first, second, strict=True)], chunks)
-    return {expression: _reordered(found) for expression, found in zip(expressions, inputs, strict=True)}
+    labels = frozenset(as_labels)
+    if new := tuple(each for each in expressions if (each, each in labels) not in rows.learnt):
+        chunks = rows.map(partial(_survey_chunk, new, states, labels))
+        inputs = reduce(lambda first, second: [a.merged(b) for a, b in zip(first, second, strict=True)], chunks)
+        rows.learnt |= {(each, each in labels): _reordered(found) for each, found in zip(new, inputs, strict=True)}
+    return {each: rows.learnt[each, each in labels] for each in expressions}
 
 
 def _factor_with_ones(expression: Expression, states: States, table: Table) -> Factor:
@@ -139,20 +144,13 @@ def _survey_chunk(
         if isinstance(values, pd.Categorical):
             limits.require(len(values.categories), limits.GROUPS, f"labels in {expression.label!r}", "Merge some.")
             counts = np.bincount(values.codes, minlength=len(values.categories))
-            levels = tuple(map(_plain, values.categories[counts > 0].tolist()))
+            levels = tuple(map(plain_label, values.categories[counts > 0].tolist()))
             inputs.append(Input(expression.text, len(table), tuple((counts[counts > 0] / len(table)).tolist()), levels))
             continue
         low, high = float(values.min()), float(values.max())
         means = tuple(np.atleast_1d(values.mean(axis=0)).clip(low, high).tolist())
         inputs.append(Input(expression.text, len(table), means, None, low, high, expression.label in dates))
     return inputs
-
-
-def _plain(label: Any) -> Label:
-    """A label as JSON can hold it. Whole floats are integers that a gap turned into floats."""
-    if isinstance(label, float) and label.is_integer():
-        return int(label)
-    return label if isinstance(label, str | int | float) else str(label)
 
 
 def _reordered(found: Input) -> Input:

@@ -103,7 +103,7 @@ class Table:
         notes = dict.fromkeys(self.notes)
         for name in dict.fromkeys(names):
             header = self.resolve(name)
-            values = _read_only(column_values(self.frame, self.headers[header]))
+            values = _borrowed(column_values(self.frame, self.headers[header]), self.frame)
             if not isinstance(values, np.ndarray) or values.dtype != np.float64:
                 reading = self.readings.get(header)
                 values, remarks = normalise(values, header, name in labels, reading, self.options, self.where)
@@ -133,10 +133,17 @@ def column_values(frame: pd.DataFrame, position: int) -> Values:
     return frame._get_column_array(position)
 
 
-def _read_only(values: Values) -> Values:
-    if isinstance(values, np.ndarray):
-        # The memory is still the user's.
-        values = values.view()
+class _Loan:
+    """The base of a borrowed array. It keeps the lending frame alive, and with it pandas' copy-on-write protection."""
+
+    def __init__(self, values: np.ndarray, lender: pd.DataFrame) -> None:
+        self.__array_interface__, self.kept = values.__array_interface__, (values, lender)
+
+
+def _borrowed(values: Values, lender: pd.DataFrame) -> Values:
+    """Numbers without a copy, and safe from changes that the user makes to their frame afterwards."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        values = np.asarray(_Loan(values, lender))
         values.flags.writeable = False
     return values
 

@@ -2,6 +2,8 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -29,3 +31,12 @@ def reference():
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def line():
+    """y = 1 + 2x + noise of sd 0.5, beside an inert number z and an inert category g."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 4, 60)
+    columns = {"x": x, "z": rng.normal(size=60), "g": np.resize(["a", "b", "c"], 60)}
+    return pd.DataFrame({**columns, "y": 1 + 2 * x + rng.normal(0, 0.5, 60)})

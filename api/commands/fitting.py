@@ -28,6 +28,7 @@ def fit(
     seed: shared.Seed = None,
     check: Annotated[bool, Option("--check", help="Also run the checks.")] = False,
     save: Annotated[str | None, Option(help="Write the fit to this netCDF file.")] = None,
+    scheduler: shared.Scheduler = None,
     json: shared.Json = False,
     *,
     reading: ReadOptions,
@@ -45,7 +46,7 @@ def fit(
     ).values()
     if others:
         raise po.PosterityError("fit takes one model and one value of each setting. Use compare or report for several.")
-    result = po.fit(first, source, method, draws, seed)
+    result = po.fit(first, source, method, draws, seed, scheduler=scheduler)
     findings = result.check() if check else None
     if save:
         result.save(save)
@@ -72,6 +73,7 @@ def compare(
     method: shared.Method = "auto",
     draws: shared.Draws = 4000,
     seed: shared.Seed = None,
+    scheduler: shared.Scheduler = None,
     json: shared.Json = False,
     *,
     reading: ReadOptions,
@@ -81,7 +83,18 @@ def compare(
 
     settings, scheme = shared.settings(degree, alpha, components), _scheme(folds, stratify, group, time)
     result = _analysis(
-        data, reading, formulas, model, settings, scheme, test, True, method=method, draws=draws, seed=seed
+        data,
+        reading,
+        formulas,
+        model,
+        settings,
+        scheme,
+        test,
+        True,
+        method=method,
+        draws=draws,
+        seed=seed,
+        scheduler=scheduler,
     )
     if json:
         print_json(records.comparison_record(result))
@@ -108,6 +121,7 @@ def report(
     method: shared.Method = "auto",
     draws: shared.Draws = 4000,
     seed: shared.Seed = None,
+    scheduler: shared.Scheduler = None,
     json: shared.Json = False,
     *,
     reading: ReadOptions,
@@ -119,7 +133,18 @@ def report(
     refuse_overwrite(output, [data, test, loss])
     settings, scheme = shared.settings(degree, alpha, components), _scheme(folds, stratify, group, time)
     result = _analysis(
-        data, reading, formulas, model, settings, scheme, test, False, method=method, draws=draws, seed=seed
+        data,
+        reading,
+        formulas,
+        model,
+        settings,
+        scheme,
+        test,
+        False,
+        method=method,
+        draws=draws,
+        seed=seed,
+        scheduler=scheduler,
     )
     command = shlex.join(["posterity", *sys.argv[1:], *(["--seed", str(result.seed)] if seed is None else [])])
     po.report(result, output, command=command, loss=loss, reject_below=reject_below)
@@ -155,5 +180,5 @@ def _analysis(
     source = open_source(data, reading)
     models = candidates(source, formulas, names or [], settings)
     if len(models) == 1 and not (always_compare or scheme or test):
-        return po.fit(*models.values(), source, **request)
+        return po.fit(next(iter(models.values())), source, **request)
     return po.compare(models, source, folds=scheme, test=as_table(test, reading) if test else None, **request)

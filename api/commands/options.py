@@ -23,13 +23,16 @@ Components = Annotated[str | None, Option(help="The mixture's components: 2, or 
 Method = Annotated[str, Option(help="auto, exact, nuts, laplace, ml, map or evidence.")]
 Draws = Annotated[int, Option(help="Posterior draws, over all chains.")]
 Seed = Annotated[int | None, Option(help="Feeds draws, predictions and folds.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to share the work out.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 FoldCount = Annotated[int | None, Option("--folds", help="Add k-fold cross-validation.")]
 Stratify = Annotated[bool, Option("--stratify", help="Spread the response evenly over the folds.")]
 Group = Annotated[str | None, Option(help="Keep this column's rows together in folds, and rank by them.")]
 Time = Annotated[str | None, Option(help="Run the folds forward in this column, and rank by them.")]
 Test = Annotated[str | None, Option(help="A file of held-out rows to score.")]
-Loss = Annotated[str | None, Option(help="A loss matrix file: a row for each true class, a column for each decision.")]
+Loss = Annotated[
+    str | None, Option(help="A matrix file (rows true, columns decided), or squared, absolute, quantile:0.9, ...")
+]
 RejectBelow = Annotated[float | None, Option(help="Reject a row whose largest class probability is at or below this.")]
 
 _READING = {

@@ -1,4 +1,4 @@
-"""Fit candidates to the same rows, score them by every criterion that applies, and rank them."""
+"""Score candidates by every criterion that applies, and rank them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...models.base import Model, shared_rows
-from ...tables import limits
+from ...models.base import Model
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.read import as_table
-from ...tables.rows import Rows
-from ...tables.source import open_source
-from ...tables.table import Table
-from ..distributions import log_sum_exp
 from ..fit import Fit
-from ..fitting import checked_request, fit_own, fit_rows
-from ..posterior import Request
+from ..fitting import checked_request
+from ..workers import connected, run
 from .criteria import CRITERIA, Scorecard, scorecard
+from .entrants import fitted
+from .evidence import weigh_evidence
 from .fairness import require_comparable
-from .folds import Folds, fold_scores, record_held_out, scores_where_known
+from .folds import Folds
+from .held_out import cross_validate, score_test
 from .ranking import rank
 from .result import Comparison
 from .verdict import verdict
@@ -35,6 +33,7 @@ def compare(
     method: str = "auto",
     draws: int = 4000,
     seed: int | None = None,
+    scheduler: Any = None,
 ) -> Comparison:
     """Compare models on the rows that all of them can use, and on the scale of the response itself.
 
@@ -48,22 +47,38 @@ def compare(
         method: As for `po.fit`.
         draws: As for `po.fit`.
         seed: Feeds every fit, and the folds.
+        scheduler: A Dask client, or a scheduler's address, to share out the models, the folds and large files.
     """
     request = checked_request(method, draws, seed)
     scheme = folds if isinstance(folds, Folds) or folds is None else Folds(folds)
-    fits, guide = _fitted(_named(models), data, scheme, request)
-    require_comparable(fits)
-    cards = {name: scorecard(fit) for name, fit in fits.items()}
-    first = next(iter(fits.values()))
-    notes = (*first.account.notes, *_weigh_evidence(fits, cards))
-    bases = {"elpd_loo": "leave-one-out"}
-    if scheme:
-        notes += _cross_validate(fits, cards, scheme, scheme.assign(first, guide, request.rng("folds")))
-        by_folds = {"elpd_kfold": f"cross-validation ({scheme})"}
-        bases = by_folds if scheme.group or scheme.time else bases | by_folds
+    with connected(scheduler) as client:
+        fits, guide = fitted(models, data, scheme.column if scheme else None, request, client)
+        require_comparable(fits)
+        first = next(iter(fits.values()))
+        # Rows that are read in chunks already keep the cluster busy.
+        sharer = client if first.rows.in_memory else None
+        scored = dict(zip(fits, run(_scored, [(fit,) for fit in fits.values()], sharer), strict=True))
+        fits, cards = {k: fit for k, (fit, _) in scored.items()}, {k: card for k, (_, card) in scored.items()}
+        notes = (*first.account.notes, *weigh_evidence(cards))
+        bases = {"elpd_loo": "leave-one-out"}
+        if scheme:
+            notes += cross_validate(fits, cards, scheme, scheme.assign(first, guide, request.rng("folds")), client)
+            by_folds = {"elpd_kfold": f"cross-validation ({scheme})"}
+            bases = by_folds if scheme.group or scheme.time else bases | by_folds
     if test is not None:
-        notes += _test(fits, cards, as_table(test))
+        notes += score_test(fits, cards, as_table(test))
         bases["elpd_test"] = "held-out"
+    return _ranked(fits, cards, bases, notes, request.seed)
+
+
+def _scored(fit: Fit) -> tuple[Fit, Scorecard]:
+    """The fit comes back too, as it now holds its leave-one-out results."""
+    return fit, scorecard(fit)
+
+
+def _ranked(
+    fits: dict[str, Fit], cards: dict[str, Scorecard], bases: dict[str, str], notes: tuple[str, ...], seed: int
+) -> Comparison:
     # Rank by the first score that the most models have.
     ranked_by = max(bases, key=lambda column: sum(column in card.pointwise for card in cards.values()))
     scores = {name: card.pointwise[ranked_by] for name, card in cards.items() if ranked_by in card.pointwise}
@@ -92,11 +107,11 @@ def compare(
             ranking, bases[ranked_by], unscored, (probable.idxmax(), probable.max()) if len(probable) else None
         ),
         fits=fits,
-        account=first.account,
+        account=next(iter(fits.values())).account,
         notes=tuple(
             dict.fromkeys((*notes, *(note for fit in fits.values() for note in fit.posterior.comparison_notes)))
         ),
-        seed=request.seed,
+        seed=seed,
     )
 
 
@@ -111,99 +126,6 @@ def sweep(model: Model, data: Any, *, folds: int | Folds | None = None, **option
     values = [np.asarray(value).item() for value in options.pop(swept[0])]
     models = {f"{swept[0]} {value:.6g}": replace(model, **{swept[0]: value}) for value in values}
     return compare(models, data, folds=folds, **options)
-
-
-def _named(models: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
-    if isinstance(models, list | tuple):
-        labels = [repr(getattr(each, "model", each) if isinstance(each, Fit) else each) for each in models]
-        models = {f"{k + 1}. {label[:80]}": each for k, (label, each) in enumerate(zip(labels, models, strict=True))}
-    if not isinstance(models, Mapping) or not models:
-        raise PosterityError("po.compare takes a dict of names and models, as in {'line': po.Regression('y ~ x')}.")
-    limits.require(len(models), limits.CANDIDATES, "models to compare", "Compare them in rounds.")
-    return dict(models)
-
-
-def _fitted(
-    models: dict[str, Any], data: Any, scheme: Folds | None, request: Request
-) -> tuple[dict[str, Fit], Table | None]:
-    """The fits, and the column that guides the folds."""
-    unfitted = [name for name, model in models.items() if isinstance(model, Model)]
-    also = [scheme.column] if scheme and scheme.column else []
-    rows: dict[str, Rows] = {}
-    guide = None
-    if unfitted or also:
-        if data is None:
-            need = f"{unfitted[0]!r} is not fitted yet" if unfitted else f"The folds need the column {also[0]!r}"
-            raise PosterityError(f"{need}, so po.compare needs the data: po.compare(models, data).")
-        # A fit's own columns count too, so that the new fits drop the rows that it dropped.
-        fitted = [each.model for each in models.values() if isinstance(each, Fit) and isinstance(each.model, Model)]
-        shared = shared_rows([*(models[name] for name in unfitted), *fitted], open_source(data), also)
-        rows, guide = dict(zip(unfitted, shared, strict=False)), shared[-1].table if also else None
-    fits = {}
-    for name, model in models.items():
-        try:
-            if isinstance(model, Fit):
-                fits[name] = model if model.held_rows is not None else model.given(data)
-            else:
-                fits[name] = fit_rows(model, rows[name], request) if name in rows else fit_own(model, None, request)
-        except PosterityError as error:
-            raise type(error)(f"{name}: {error}") from None
-        if guide is not None and len(guide) != fits[name].rows_used:
-            raise PosterityError(
-                f"{name!r} was not fitted to just the rows that have a value of {also[0]!r}. Refit it."
-            )
-    return fits, guide
-
-
-def _weigh_evidence(fits: Mapping[str, Fit], cards: Mapping[str, Scorecard]) -> tuple[str, ...]:
-    """Bayes factors and probabilities, among evidences that are densities of the same data."""
-    having = [name for name, card in cards.items() if "log_evidence" in card.values]
-    scopes = {name: frozenset(fits[name].rows.names) if cards[name].is_joint else None for name in having}
-    if len(set(scopes.values())) > 1:
-        reason = "Its evidence is a density of its features too, so it cannot be set against the other models'."
-        for name in having:
-            if cards[name].is_joint:
-                cards[name].withhold(("log_evidence",), reason)
-        having = [name for name in having if not cards[name].is_joint]
-    evidences = np.array([cards[name].values["log_evidence"] for name in having])
-    for name, card in cards.items():
-        if name not in having or (len(having) == 1 < len(cards)):
-            card.withhold(
-                ("bayes_factor", "probability"), card.reasons.get("log_evidence", "No other model has an evidence.")
-            )
-            continue
-        value, method = card.values["log_evidence"], card.methods["log_evidence"]
-        card.record("bayes_factor", np.exp(value - evidences.max()), method)
-        card.record("probability", np.exp(value - log_sum_exp(evidences)), method)
-    if any(cards[name].is_joint for name in having):
-        return (
-            "The evidences are of the features and the classes together; the other scores are of the classes alone.",
-        )
-    return ()
-
-
-def _cross_validate(
-    fits: Mapping[str, Fit], cards: Mapping[str, Scorecard], scheme: Folds, folds: np.ndarray
-) -> tuple[str, ...]:
-    scores = {}
-    for name, fit in fits.items():
-        try:
-            scores[name] = np.concatenate([fold_scores(fit, scheme, folds, fold) for fold in range(scheme.k)])
-        except NotAvailable as reason:
-            cards[name].withhold(("elpd_kfold",), str(reason))
-    return record_held_out("elpd_kfold", str(scheme), cards, scores)
-
-
-def _test(fits: Mapping[str, Fit], cards: Mapping[str, Scorecard], test: Table) -> tuple[str, ...]:
-    names = list(dict.fromkeys(name for fit in fits.values() for name in fit.rows.names))
-    rows = Rows(test, names, {name for fit in fits.values() for name in fit.rows.labels})
-    scores = {}
-    for name, fit in fits.items():
-        try:
-            scores[name] = scores_where_known(fit.posterior, rows.table)
-        except NotAvailable as reason:
-            cards[name].withhold(("elpd_test",), str(reason))
-    return (f"Held-out set: {rows.account}", *record_held_out("elpd_test", "held-out rows", cards, scores))
 
 
 def _table(cards: Mapping[str, Scorecard]) -> pd.DataFrame:

@@ -52,7 +52,7 @@ class Scorecard:
     methods: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
     pointwise: dict[str, np.ndarray] = field(default_factory=dict)
-    is_joint: bool = False
+    scope: frozenset[str] | None = None  # The features that its evidence explains too, if any.
 
     def attempt(self, columns: tuple[str, ...], measure: Callable[[], None]) -> None:
         """Run a measurement; where it does not apply, keep the reason for its columns."""
@@ -106,7 +106,7 @@ def scorecard(fit: Fit) -> Scorecard:
     def evidence() -> None:
         found = posterior.evidence()
         card.record("log_evidence", found.value, found.method, found.error)
-        card.is_joint = found.is_joint
+        card.scope = frozenset(found.scope or fit.rows.names) if found.is_joint else None
 
     card.attempt(("elpd_loo", "p_loo"), loo)
     card.attempt(("elpd_waic",), waic)

@@ -1,24 +1,16 @@
-"""Cross-validation by refitting, so that the basis, the scaling and the default priors never see the held-out rows."""
+"""Ways to split rows into folds."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...models.base import Model
-from ...tables.errors import NotAvailable, PosterityError, counted
+from ...tables.errors import PosterityError
 from ...tables.evaluation import column_values
-from ...tables.survey import label_text
 from ...tables.table import Table
 from ..fit import Fit
-from ..posterior import Posterior
-from ..solvers import solver_for
-from .criteria import CRITERIA, Scorecard
-
-# With more than this share of held-out rows under labels new to it, a model cannot answer the question being asked.
-_MOST_UNSEEN = 0.2
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class Folds:
     def assign(self, fit: Fit, guide: Table | None, rng: np.random.Generator) -> np.ndarray:
         """Each row's fold. Forward in time, the first period is -1: it only ever trains."""
         count = fit.rows_used
-        values = None if guide is None else column_values(guide.frame.iloc[:, 0])
+        values: Any = None if guide is None else column_values(guide.frame.iloc[:, 0])
         if self.time:
             if isinstance(values, pd.Categorical) and not values.ordered:
                 raise PosterityError(f"{self.time!r} must hold dates or numbers to put the rows in order of time.")
@@ -90,53 +82,3 @@ class Folds:
 
     def training(self, folds: np.ndarray, fold: int) -> np.ndarray:
         return folds < fold if self.time else folds != fold
-
-
-def fold_scores(fit: Fit, scheme: Folds, folds: np.ndarray, fold: int) -> np.ndarray:
-    """The scores of one fold's rows under a fit to its training rows, with NaN for a row that has a new label."""
-    training = fit.rows.take(scheme.training(folds, fold))
-    try:
-        if isinstance(fit.model, Model):
-            posterior = solver_for(fit.model).solve(fit.model, training, fit.request)
-        else:
-            posterior = fit.posterior.refitted(training, fit.request)
-        return scores_where_known(posterior, fit.rows.table.take(folds == fold))
-    except PosterityError as error:
-        raise NotAvailable(f"In fold {fold + 1}: {error}") from None
-
-
-def scores_where_known(posterior: Posterior, table: Table) -> np.ndarray:
-    """Log scores, with NaN for each row that has a level or a class that the fit never saw."""
-    if posterior.target.kind == "labels":
-        raise NotAvailable("This model gives labels without probabilities, so it has no log score.")
-    known = np.ones(len(table), dtype=bool)
-    for each in posterior.predictors:
-        if each.levels is not None:
-            known &= each.values(table, {}, unseen_ok=True) >= 0
-    if posterior.target.classes:
-        labels = pd.Categorical(posterior.observed(table))
-        classes = set(map(label_text, posterior.target.classes))
-        known &= np.array([label_text(label) in classes for label in labels.categories.tolist()])[labels.codes]
-    scores = np.full(len(table), np.nan)
-    if known.any():
-        scores[known] = posterior.scores(table if known.all() else table.take(known))
-    return scores
-
-
-def record_held_out(
-    column: str, method: str, cards: Mapping[str, Scorecard], scores: Mapping[str, np.ndarray]
-) -> tuple[str, ...]:
-    """Record the models' scores on the rows that all of them could score, and say if any row was left out."""
-    usable = {name: each for name, each in scores.items() if np.isnan(each).mean() <= _MOST_UNSEEN}
-    for name in scores.keys() - usable.keys():
-        reason = (
-            "Many held-out rows have a label that its training rows lack. Use a group term, (1 | g), for that column."
-        )
-        cards[name].withhold((column,), reason)
-    unseen = np.isnan(list(usable.values())).any(axis=0)
-    for name, each in usable.items():
-        cards[name].record_scores(column, each[~unseen], method)
-    if not unseen.any():
-        return ()
-    title = CRITERIA[column].title
-    return (f"{title} scores leave out {counted(int(unseen.sum()), 'row')} with a label that the training rows lack.",)

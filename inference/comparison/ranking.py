@@ -1,5 +1,6 @@
 """From pointwise scores to differences, stacking weights, ties and a recommendation."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from ..posterior import standard_error
 
 # A gap in total log score this small makes no practical difference, and its standard error is not to be trusted.
 NEGLIGIBLE = 4.0
+_STACKING_ROWS = 250_000  # Beyond this the weights come from evenly spaced rows.
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """`frame` has `elpd_diff`, `dse` and `weight`, best first. `tied` are those not shown to be worse, best included."""
+    """`frame` has `elpd_diff`, `dse` and `weight`, best first. `tied` are those not shown to be worse than it."""
 
     frame: pd.DataFrame
     tied: tuple[str, ...]
@@ -28,15 +30,9 @@ def rank(scores: Mapping[str, np.ndarray], complexity: Mapping[str, tuple[float,
     names = sorted(scores, key=lambda name: -scores[name].sum())
     best, rows = scores[names[0]], len(scores[names[0]])
     with np.errstate(invalid="ignore"):
-        gaps = {name: np.where(scores[name] == best, 0.0, scores[name] - best) for name in names}
-    frame = pd.DataFrame(
-        {
-            "elpd_diff": [gap.sum() for gap in gaps.values()],
-            "dse": [standard_error(gap) for gap in gaps.values()],
-            "weight": _stacking([scores[name] for name in names]),
-        },
-        index=names,
-    )
+        gaps = (np.where(scores[name] == best, 0.0, scores[name] - best) for name in names)
+        frame = pd.DataFrame([(gap.sum(), standard_error(gap)) for gap in gaps], names, ["elpd_diff", "dse"])
+    frame["weight"] = _stacking([scores[name] for name in names])
     behind, errors = -frame["elpd_diff"].to_numpy(), frame["dse"].to_numpy()
     # The best of several near-equal models is ahead partly by luck, so the one-sided 5% test tightens with their
     # number. Student's t allows for an error estimated from few rows.
@@ -54,6 +50,7 @@ def _stacking(scores: list[np.ndarray]) -> np.ndarray:
 
     from ..trees import as_elpd
 
+    scores = [each[:: math.ceil(len(each) / _STACKING_ROWS)] for each in scores]
     top = np.max(scores, axis=0)
     with np.errstate(invalid="ignore"):
         results = {k: as_elpd(np.where(s == top, 0.0, s - top).clip(-30), 0.0) for k, s in enumerate(scores)}

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ...models.base import Model
+from ...tables.cells import is_file
 from ...tables.errors import NotAvailable, PosterityError, choices
 from ...tables.read import as_table
 from ...tables.rows import Account
@@ -76,7 +77,7 @@ class Comparison:
         shares = self.table[_WEIGHTS[weights]]
         if shares.isna().all():
             raise NotAvailable(self.reasons[self.best, _WEIGHTS[weights]])
-        shares, table = shares[shares > 1e-12], as_table(new)
+        shares, table = shares[shares > 1e-12], as_table(new) if is_file(new) else new
         parts = [self.fits[name].predict(table, noise) for name in shares.index]
         return averaged(parts, (shares / shares.sum()).to_numpy(), self.seed)
 

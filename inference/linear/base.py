@@ -68,16 +68,7 @@ class LinearPosterior(Posterior, ABC):
         if setup.noise.is_learnt and not residual:
             raise NotAvailable("The maximum-likelihood fit is perfect, so its likelihood is infinite.")
         beta = count / residual if setup.noise.is_learnt else float(setup.noise.precision(np.zeros(())))
-        return 0.5 * (count * (math.log(beta) - LOG_2PI) - beta * residual) + self.log_jacobian()
-
-    def log_jacobian(self) -> float:
-        """What moves a total log score from the transformed response to y."""
-        if not math.isfinite(self.setup.summary.log_jacobian):
-            raise NotAvailable(
-                "The response's transform is infinitely steep at an observed value, such as sqrt at 0, so y has no "
-                "density there. Shift it, as in sqrt(y + 0.5)."
-            )
-        return self.setup.summary.log_jacobian
+        return 0.5 * (count * (math.log(beta) - LOG_2PI) - beta * residual) + self.setup.log_jacobian()
 
     def priors(self) -> dict[str, str]:
         return self.setup.describe()
@@ -102,6 +93,14 @@ class LinearPosterior(Posterior, ABC):
         weights = self.setup.weights
         total = weights.log_prior(weights.theta(draws.values), self.alphas(draws.values, len(draws)))
         return total + sum(prior.log_density(draws.values[scale.name]) for scale, prior in self.learnt_scales())
+
+    def log_top_prior(self, draws: Draws) -> np.ndarray:
+        if "alpha" not in draws.values or "z" not in draws.values:
+            return self.log_prior(draws)
+        shared = draws.values["z"][:, self.setup.weights.shared]
+        return self.log_prior(draws) - normal_log_density(shared, 0.0, draws.values["alpha"][:, None] ** -0.5).sum(
+            axis=1
+        )
 
     def alphas(self, values: dict[str, np.ndarray], count: int) -> np.ndarray:
         """alpha for each draw, learnt or not."""

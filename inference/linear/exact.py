@@ -38,10 +38,6 @@ class ExactPosterior(LinearPosterior):
         return WeightMixture.on_grid(self.marginal)
 
     @cached_property
-    def _central(self) -> WeightMixture:
-        return self.mixture.shortened()
-
-    @cached_property
     def _fine(self) -> Grid:
         """Fine enough that a uniform point in a cell is a draw: it adds under 0.1% to a scale's variance."""
         return self.grid.refined(self.marginal.log_joint, (4, 4) if min(self.grid.log_density.shape) > 1 else (16, 16))
@@ -51,13 +47,13 @@ class ExactPosterior(LinearPosterior):
 
     @cached_property
     def _means(self) -> pd.Series:
-        means = self._central.coefficients().moments()[0]
+        means = self.mixture.shortened.coefficients().moments()[0]
         scales = {name: self._scale_moment(name, 1) for name in self._scale_names()}
         return pd.Series([*means, *scales.values()], [*self.setup.weights.names, *scales])
 
     def summary(self, prob: float) -> pd.DataFrame:
         levels = [(1 - prob) / 2, (1 + prob) / 2]
-        coefficients = self._central.coefficients()
+        coefficients = self.mixture.shortened.coefficients()
         rows = np.array([np.sqrt(coefficients.moments()[1]), *map(coefficients.quantile, levels)]).T.tolist()
         for name in self._scale_names():
             axis, value = self._scale(name)
@@ -84,8 +80,8 @@ class ExactPosterior(LinearPosterior):
         return NumericPredictive(
             table.frame.index,
             design.extrapolated(table),
-            block=lambda rows: self._central.predictive(design.matrix(values, rows), noise),
-            width=max(len(self._central.weights), len(design.columns) // 2),
+            block=lambda rows: self.mixture.shortened.predictive(design.matrix(values, rows), noise),
+            width=max(len(self.mixture.shortened.weights), len(design.columns) // 2),
             response=design.response,
             seed=seed,
             joint_sample=joint_sample,
@@ -97,20 +93,20 @@ class ExactPosterior(LinearPosterior):
             raise NotAvailable(
                 "A flat prior is improper, so there is no evidence. Give every parameter a proper prior."
             )
-        return Evidence(self.grid.log_integral + self.log_jacobian(), "exact")
+        return Evidence(self.grid.log_integral + self.setup.log_jacobian(), "exact")
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
-        self.log_jacobian()
+        self.setup.log_jacobian()
         return leave_one_out(self.mixture, rows, part)
 
     def waic(self, rows: Rows, draws: Callable[[], Draws]) -> np.ndarray:
-        self.log_jacobian()
+        self.setup.log_jacobian()
         return np.concatenate(list(rows.map(partial(waic_terms, self.mixture))))
 
     def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
         marginal, width = self.marginal, len(self.setup.weights.names)
         tails = [self._fine.quantiles(axis, [1e-5, 1 - 1e-5]) for axis in (0, 1)]
-        axes = [rng.uniform(*ends, count) for ends in tails]
+        axes = [rng.uniform(low, high, count) for low, high in tails]
         normals = rng.standard_normal((count, width)) * rng.uniform(0.5, 3, (count, 1))
         theta = self._weights_given(axes[0], axes[1], normals)
         densities = np.empty(count)
@@ -162,13 +158,14 @@ class ExactPosterior(LinearPosterior):
 
     def _logpdf(self, matrix: np.ndarray, t: np.ndarray) -> np.ndarray:
         """A value so far out that it would pull the scales off the grid is scored by the evidence that it adds."""
-        scores = np.empty(len(t))
-        step = max(1, 2**18 // len(self.mixture.weights))
-        for start in range(0, len(t), step):
-            part = slice(start, start + step)
-            terms = self.mixture.predictive(matrix[part], noise=True).log_terms(t[part])
-            scores[part] = log_sum_exp(terms)
-            for row in start + np.flatnonzero(self.mixture.escapes(terms, scores[part])):
-                summary = self.setup.summary.merged(Summary.of_matrix(self.setup.design, matrix[[row]], t[[row]]))
-                scores[row] = Marginal(with_summary(self.setup, summary)).grid.log_integral - self.grid.log_integral
+        (scores,), unsettled = self.mixture.by_rows(_log_densities, matrix, t)
+        for row in unsettled:
+            summary = self.setup.summary.merged(Summary.of_matrix(self.setup.design, matrix[[row]], t[[row]]))
+            scores[row] = Marginal(with_summary(self.setup, summary)).grid.log_integral - self.grid.log_integral
         return scores
+
+
+def _log_densities(mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    terms = mixture.predictive(matrix, noise=True).log_terms(t)
+    scores = log_sum_exp(terms)
+    return scores[None], mixture.escapes(terms, scores) & np.isfinite(t)

@@ -54,47 +54,65 @@ def waic_terms(mixture: WeightMixture, table: Table) -> np.ndarray:
     setup = mixture.marginal.setup
     observed = setup.observed(table)
     targets, terms = setup.design.response.forward(observed), np.empty(len(table))
-    weights, beta = mixture.weights[:, 0], mixture.beta
-    for rows, matrix in setup.design.blocks(table, least_width=8 * len(beta)):
-        means, variances = stacked([part.curve(matrix) for part in mixture.parts])
-        squares, shares = beta * (targets[rows] - means) ** 2, beta * variances
-        centres = 0.5 * (np.log(beta) - squares - shares)
-        spread = weights @ (0.5 * shares**2 + squares * shares + (centres - weights @ centres) ** 2)
-        terms[rows] = _log_predictive(mixture, squares, 1 + shares) - spread
+    for rows, matrix in setup.design.blocks(table):
+        terms[rows] = mixture.by_rows(_waic_rows, matrix, targets[rows])[0][0]
     return terms + setup.design.response.log_jacobian(observed)
 
 
-def _log_predictive(mixture: WeightMixture, squares: np.ndarray, inflation: np.ndarray) -> np.ndarray:
+def _waic_rows(mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    weights, beta = mixture.weights[:, 0], mixture.beta
+    means, variances = stacked([part.curve(matrix) for part in mixture.parts])
+    squares, shares = beta * (t - means) ** 2, beta * variances
+    centres = 0.5 * (np.log(beta) - squares - shares)
+    spread = weights @ (0.5 * shares**2 + squares * shares + (centres - weights @ centres) ** 2)
+    terms = _predictive_terms(mixture, squares, 1 + shares)
+    totals = log_sum_exp(terms)
+    return (totals - spread)[None], mixture.escapes(terms, totals)
+
+
+def _predictive_terms(mixture: WeightMixture, squares: np.ndarray, inflation: np.ndarray) -> np.ndarray:
     constants = mixture.log_weights + 0.5 * (np.log(mixture.beta) - LOG_2PI)
-    return log_sum_exp(constants - 0.5 * (np.log(inflation) + squares / inflation))
+    return constants - 0.5 * (np.log(inflation) + squares / inflation)
 
 
 def _score(mixture: WeightMixture, detail: bool, table: Table) -> _Scored:
-    setup, beta = mixture.marginal.setup, mixture.beta
+    setup = mixture.marginal.setup
     observed = setup.observed(table)
     targets = setup.design.response.forward(observed)
     log_jacobian = np.broadcast_to(setup.design.response.log_jacobian(observed), len(table))
     results, fitted, refits = np.empty((4 if detail else 1, len(table))), float(log_jacobian.sum()), []
-    constants = mixture.log_weights - 0.5 * (np.log(beta) - LOG_2PI)
-    for rows, matrix in setup.design.blocks(table, least_width=8 * len(beta)):
-        residual, slack = stacked([part.left_out(matrix, targets[rows]) for part in mixture.parts])
-        # Under a flat prior, a row that alone fixes a weight has no predictive density without itself.
-        slack = np.maximum(slack, 1e-300)
-        squares = beta * residual**2
-        terms = constants + 0.5 * (squares / slack - np.log(slack))
-        totals = log_sum_exp(terms)
-        results[0, rows] = np.where(slack.max(axis=0) > 1e-300, log_jacobian[rows] - totals, -np.inf)
-        fitted += float(_log_predictive(mixture, squares, 2 - slack).sum())
-        if detail:
-            shares, errors = np.exp(terms - totals), residual / slack
-            error = (shares * errors).sum(axis=0)
-            variance = (shares * (1 / (beta * slack) + (errors - error) ** 2)).sum(axis=0)
-            pit = (shares * ndtr(residual * np.sqrt(beta / slack))).sum(axis=0)
-            results[1:, rows] = pit, targets[rows] - error, np.sqrt(variance)
-        for row in np.flatnonzero(mixture.escapes(terms, totals)):
+    for rows, matrix in setup.design.blocks(table):
+        found, unsettled = mixture.by_rows(partial(_left_out_rows, detail), matrix, targets[rows])
+        results[:, rows] = found[1:]
+        fitted += float(found[0].sum())
+        for row in unsettled:
             at = rows.start + row
             refits.append((at, table.numbers[at], np.append(matrix[row], targets[at]), log_jacobian[at]))
+    results[0] += log_jacobian
     return _Scored(results, fitted, refits)
+
+
+def _left_out_rows(
+    detail: bool, mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The score when fitted and when left out; then, in `detail`, the PIT, mean and sd when left out."""
+    beta = mixture.beta
+    residual, slack = stacked([part.left_out(matrix, t) for part in mixture.parts])
+    # Under a flat prior, a row that alone fixes a weight has no predictive density without itself.
+    slack = np.maximum(slack, 1e-200)
+    squares = beta * residual**2
+    terms = mixture.log_weights - 0.5 * (np.log(beta) - LOG_2PI) + 0.5 * (squares / slack - np.log(slack))
+    totals = log_sum_exp(terms)
+    results = [
+        log_sum_exp(_predictive_terms(mixture, squares, 2 - slack)),
+        np.where(slack.max(axis=0) > 1e-200, -totals, -np.inf),
+    ]
+    if detail:
+        shares, errors = np.exp(terms - totals), residual / slack
+        error = (shares * errors).sum(axis=0)
+        variance = (shares * (1 / (beta * slack) + (errors - error) ** 2)).sum(axis=0)
+        results += [(shares * ndtr(residual * np.sqrt(beta / slack))).sum(axis=0), t - error, np.sqrt(variance)]
+    return np.array(results), mixture.escapes(terms, totals)
 
 
 def _set_aside(design: Design, numbers: np.ndarray, table: Table) -> tuple[Summary, np.ndarray]:

@@ -28,7 +28,8 @@ def with_summary(setup: LinearSetup, summary: Summary) -> LinearSetup:
 
 def extended(setup: LinearSetup, more: Rows) -> LinearSetup:
     """The same basis and priors, with further rows."""
-    return with_summary(setup, setup.summary.merged(Summary.over(setup.design, more)))
+    summary = setup.summary.merged(Summary.over(setup.design, more))
+    return with_summary(replace(setup, design=setup.design.widened(more)), summary)
 
 
 class Marginal:
@@ -104,7 +105,7 @@ class Marginal:
 
     def nodes(self, alpha: np.ndarray, beta: np.ndarray, log_weights: np.ndarray) -> list[Nodes]:
         """The weights' posteriors at pairs of precisions, which must come sorted by alpha."""
-        ends = [] if self.is_separable else np.flatnonzero(np.diff(alpha)) + 1
+        ends = np.flatnonzero((np.diff(alpha) != 0) & (not self.is_separable)) + 1
         parts = zip(*(np.split(values, ends) for values in (alpha, beta, log_weights)), strict=True)
         return [Nodes(self.setup.weights, self.spectrum(part[0][0]), *part) for part in parts]
 

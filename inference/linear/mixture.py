@@ -1,6 +1,7 @@
 """The posterior of the weights as a finite mixture of Gaussians, and the predictions that follow from it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,10 @@ from .nodes import Nodes, stacked
 
 # The nodes that a Gauss rule needs for probabilities good to about 1e-8, by the posterior sd of ln sigma.
 _RULE_SIZES = ((0.01, 3), (0.03, 4), (0.08, 6), (0.2, 12))
+_MOST_TILT = 0.3  # In nats over three or more nodes, which keeps a log score to 1e-8.
+
+# Takes a mixture, rows of the working basis and their t; gives results x rows, and which rows escape its nodes.
+type RowResults = Callable[[WeightMixture, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def tail_index(values: np.ndarray, log_weights: np.ndarray) -> float:
@@ -26,11 +31,14 @@ def tail_index(values: np.ndarray, log_weights: np.ndarray) -> float:
 
 @dataclass(frozen=True, eq=False)
 class WeightMixture:
-    """`edge` marks the nodes on the grid's boundary. The noise sd has moments below the order `moment_limit`."""
+    """`edge` marks the nodes on the grid's boundary; a shortened mixture has none.
+
+    The noise sd has moments below the order `moment_limit`.
+    """
 
     marginal: Marginal
     parts: list[Nodes]
-    edge: np.ndarray
+    edge: np.ndarray | None
     moment_limit: float = math.inf
 
     @classmethod
@@ -39,11 +47,6 @@ class WeightMixture:
         alpha, beta = marginal.alpha.precision(grid.axes[0]), marginal.noise.precision(grid.axes[1])
         parts = marginal.nodes(np.repeat(alpha, len(beta)), np.tile(beta, len(alpha)), grid.log_weights.ravel())
         return cls(marginal, parts, grid.edge.ravel(), tail_index(beta**-0.5, grid.marginal(1)))
-
-    @classmethod
-    def at(cls, marginal: Marginal, alpha: float, beta: float) -> "WeightMixture":
-        """A single Gaussian."""
-        return cls(marginal, marginal.nodes(np.array([alpha]), np.array([beta]), np.zeros(1)), np.zeros(1, dtype=bool))
 
     @cached_property
     def log_weights(self) -> np.ndarray:
@@ -57,22 +60,48 @@ class WeightMixture:
     def beta(self) -> np.ndarray:
         return np.concatenate([part.beta for part in self.parts])[:, None]
 
+    @cached_property
+    def _spread(self) -> float:
+        """The posterior sd of ln sigma."""
+        weights, log_beta = self.weights[:, 0], np.log(self.beta[:, 0])
+        return math.sqrt(weights @ (log_beta - weights @ log_beta) ** 2) / 2
+
+    @cached_property
     def shortened(self) -> "WeightMixture":
         """Far fewer nodes with the same moments and quantiles; only the far tails differ."""
         alpha = np.concatenate([part.alpha for part in self.parts])
         weights, log_beta = self.weights[:, 0], np.log(self.beta[:, 0])
-        spread = math.sqrt(weights @ (log_beta - weights @ log_beta) ** 2) / 2
-        size = next((size for widest, size in _RULE_SIZES if spread < widest), math.inf)
+        size = next((size for widest, size in _RULE_SIZES if self._spread < widest), math.inf)
         if not self.marginal.alpha.is_learnt and size < len(weights):
             log_beta, weights = gauss_rule(log_beta, weights, int(size))
             alpha = alpha[: len(weights)]
         kept = weights * np.maximum(1, np.exp(weights @ log_beta - log_beta)) > 1e-13
         parts = self.marginal.nodes(alpha[kept], np.exp(log_beta[kept]), np.log(weights[kept] / weights[kept].sum()))
-        return replace(self, parts=parts, edge=np.zeros(kept.sum(), dtype=bool))
+        return replace(self, parts=parts, edge=None)
 
     def escapes(self, terms: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        """For log terms (nodes x rows) and their log sums, the rows whose sum the grid cuts short."""
+        """For log terms (nodes x rows) and their log sums, the rows whose sum these nodes get wrong."""
+        if self.edge is None:  # A Gauss rule is good for a term that varies little over its nodes.
+            return np.ptp(terms - self.log_weights, axis=0) > _MOST_TILT
         return terms[self.edge].max(axis=0, initial=-np.inf) > totals - 17
+
+    def by_rows(self, compute: RowResults, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Results for rows of the working basis and their t, and the rows that even the whole grid cannot settle.
+
+        With many training rows the short rule settles nearly every row, and only outliers need the whole grid.
+        """
+        results, pending = None, np.arange(len(t))
+        if 0 < self._spread < _RULE_SIZES[1][0] and not self.marginal.alpha.is_learnt:
+            results, escaped = compute(self.shortened, matrix, t)
+            pending = pending[escaped]
+        unsettled, step = np.zeros(len(t), dtype=bool), max(1, 2**17 // len(self.weights))
+        for start in range(0, max(len(pending), results is None), step):
+            rows = pending[start : start + step]
+            part, unsettled[rows] = compute(self, matrix[rows], t[rows])
+            results = np.empty((len(part), len(t))) if results is None else results
+            results[:, rows] = part
+        assert results is not None
+        return results, np.flatnonzero(unsettled)
 
     def coefficients(self) -> ScaleMixture:
         means, variances = stacked([part.coefficients() for part in self.parts])

@@ -92,7 +92,7 @@ class PlugIn(LinearPosterior):
         return NumericPredictive(table.frame.index, design.extrapolated(table), block, width, design.response, seed)
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
-        self.log_jacobian()
+        self.setup.log_jacobian()
         if self.method == "ml" and self.setup.noise.is_learnt and (self.spare < 2 or not self.variance):
             raise NotAvailable("Without a row this fit is perfect, so its plug-in predictive has no spread.")
         score = partial(self._left_out, part is not None)

@@ -1,0 +1,32 @@
+"""The peer of `posterity report`: what an analyst writes with Bambi and ArviZ for the same comparison and figures."""
+
+import io
+import sys
+from pathlib import Path
+
+import arviz as az
+import bambi
+import matplotlib.pyplot as plt
+import pandas as pd
+
+path, response, predictor, highest = sys.argv[1:]
+frame = pd.read_csv(path).dropna(subset=[response, predictor])
+models, trees = {}, {}
+for degree in range(int(highest) + 1):
+    name = f"degree {degree}"
+    models[name] = bambi.Model(f"{response} ~ " + (f"poly({predictor}, {degree})" if degree else "1"), frame)
+    trees[name] = models[name].fit(draws=2000, chains=2, cores=2, inference_method="nutpie", progressbar=False)
+    models[name].compute_log_likelihood(trees[name])
+table = az.compare(trees, round_to="none")
+model, tree = models[table.index[0]], trees[table.index[0]]
+az.plot_compare(table)
+az.plot_dist(tree)
+bambi.interpret.plot_predictions(model, tree, predictor)
+model.predict(tree, kind="response")
+az.plot_ppc_dist(tree)
+az.plot_loo_pit(tree)
+parts = [table.to_html(), az.summary(tree, var_names="~mu").to_html()]
+for number in plt.get_fignums():
+    plt.figure(number).savefig(svg := io.StringIO(), format="svg")
+    parts.append(svg.getvalue())
+Path("peer.html").write_text("\n".join(parts))
