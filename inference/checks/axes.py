@@ -1,10 +1,13 @@
 """The directions along which residuals are examined: each predictor, and the fitted value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ...tables.expressions import quoted
 from ...tables.survey import Input, label_text
 from ...tables.table import Table
 from .wording import figure
@@ -26,17 +29,21 @@ class Axis:
 
     @classmethod
     def of(cls, predictor: Input, table: Table) -> "Axis":
-        """Rare levels are pooled, as alone they say too little."""
         values = predictor.values(table, {})
         if predictor.levels is None:
             return cls(predictor.label, predictor.text, values, is_date=predictor.is_date)
-        counts = np.bincount(values, minlength=len(predictor.levels))
+        return cls.of_labels(predictor.label, values, predictor.levels)
+
+    @classmethod
+    def of_labels(cls, label: str, values: np.ndarray, labels: Sequence[Any]) -> "Axis":
+        """From positions among some labels. Rare ones are pooled, as alone they say too little."""
+        counts = np.bincount(values, minlength=len(labels))
         common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         common = np.sort(common[counts[common] >= _LEAST_IN_LEVEL])
         codes = np.full(len(counts), len(common))
         codes[common] = np.arange(len(common))
-        levels = (*(label_text(predictor.levels[level]) for level in common), "(other)")
-        return cls(predictor.label, predictor.text, codes[values], levels[: codes[values].max() + 1])
+        levels = (*(label_text(labels[level]) for level in common), "(other)")
+        return cls(label, quoted(label), codes[values], levels[: codes[values].max() + 1])
 
     @cached_property
     def _ties(self) -> tuple[np.ndarray, np.ndarray]:

@@ -73,6 +73,8 @@ def loo_pit(residuals: Residuals) -> Finding:
         "The noise has another shape than the model gives it. Look for a grouping that the formula lacks, for a "
         "response with few distinct values or a limit, and for a prior that holds the fit in place."
     )
+    if not residuals.layout.axes:
+        remedy = "The values have another shape than the model gives them. If they form clusters, fit a Mixture."
     return Finding("LOO-PIT", "warning", message, remedy, data)
 
 

@@ -16,6 +16,7 @@ from .wording import series
 LEAST_BFMI = 0.3
 # How every engine words a note that its own diagnostics failed.
 _DOUBT = re.compile("do not rely on|Use method='auto' to sample")
+_UNDETERMINED = "The prior decides the rest"
 
 
 def sampler(fit: Fit) -> Finding:
@@ -99,10 +100,14 @@ def collinearity(fit: Fit) -> Finding:
         message = f"The terms are collinear: {redundancy}. The prior alone divides the effect among them."
         remedy = "Remove the terms that repeat others, or add rows that tell them apart. Until then read no single one."
         return Finding("collinearity", "warning", message, remedy)
+    if singular := " ".join(note for note in fit.posterior.notes if _UNDETERMINED in note):
+        return Finding("collinearity", "warning", singular, "Remove the columns that repeat others, or add rows.")
     numeric = [each for each in fit.posterior.predictors if each.levels is None][:200]
     columns = {each.label: each.values(fit.sampled_rows, {}) for each in numeric}
     columns = {label: values for label, values in columns.items() if np.ptp(values) > 0}
     if len(columns) < 2 or len(fit.sampled_rows) <= len(columns):
+        if hasattr(fit.posterior.setup, "redundancy"):
+            return Finding("collinearity", "pass", "No term repeats the others.")
         raise NotAvailable("Variance inflation needs two numeric predictors, and more rows than predictors.")
     sizes, turns = np.linalg.eigh(np.corrcoef(list(columns.values())))
     inflation = turns**2 @ (1 / np.maximum(sizes, 1e-12))
@@ -118,9 +123,7 @@ def collinearity(fit: Fit) -> Finding:
 
 
 def notes(fit: Fit) -> list[Finding]:
-    redundancy = getattr(fit.posterior.setup, "redundancy", "")
-    others = [note for note in fit.posterior.notes if not redundancy or redundancy not in note]
-    others = [note for note in others if not _DOUBT.search(note)]
+    others = [note for note in fit.posterior.notes if _UNDETERMINED not in note and not _DOUBT.search(note)]
     return [Finding("notes", "pass", " ".join(others))] if others else []
 
 

@@ -14,7 +14,7 @@ from ..posterior import Draws
 from . import limits
 from .findings import Finding, skipped
 from .overlays import overlay
-from .wording import design_of, evenly, figure, log_response, modelled_name, response_of, series
+from .wording import evenly, figure, log_response, modelled_name, response_of, series
 
 Statistics = Mapping[str, Callable[[np.ndarray], float]]
 
@@ -152,7 +152,8 @@ def _simulate(
     observed = posterior.observed_array(table)
     columns = _columns(fit, observed)
     step = max(1, _BLOCK_VALUES // observed.size)
-    standard, theirs, overlaid = [], [], []
+    standard, theirs = [], []
+    overlaid: list[np.ndarray] = []
     for start in range(-step, len(draws), step):
         part = slice(start, start + step)
         block = observed[None] if start < 0 else posterior.replicate(table, _part(draws, part), rng)
@@ -162,10 +163,10 @@ def _simulate(
         ):
             raise PosterityError(f"The statistic {listed(undefined)} is not a finite number on the data themselves.")
         with np.errstate(all="ignore"):
-            block = forward(block).reshape(len(block), len(table), -1)
-            summaries = [each for at, column in enumerate(columns) for each in _summaries(*column, block[:, :, at])]
+            modelled: np.ndarray = forward(block).reshape(len(block), len(table), -1)
+            summaries = [each for at, column in enumerate(columns) for each in _summaries(*column, modelled[:, :, at])]
         standard.append(np.array([values for _, values, _ in summaries]))
-        overlaid += list(block[: _OVERLAID + 1 - len(overlaid), :, :_MOST_PANELS].copy())
+        overlaid += list(modelled[: _OVERLAID + 1 - len(overlaid), :, :_MOST_PANELS].copy())
         if start < 0:
             labels = [(name, least) for name, _, least in summaries]
     stacked = np.array(overlaid)
@@ -188,14 +189,14 @@ def _statistics(labels: list[tuple[str, float]], values: np.ndarray) -> list[Sta
 
 def _columns(fit: Fit, observed: np.ndarray) -> list[tuple[str, tuple[str, ...] | None]]:
     """Each observed column's name and, if it holds positions among labels, those."""
-    target, design = fit.posterior.target, design_of(fit)
+    target = fit.posterior.target
     if target.classes:
         return [(target.names[0], tuple(map(label_text, target.classes)))]
     if target.kind == "numeric" and observed.ndim == 1:
         return [(modelled_name(fit), None)]
     width = observed.reshape(len(observed), -1).shape[1]
     names = target.names if len(target.names) == width else [f"{target.names[0]}[{at}]" for at in range(width)]
-    inputs = design.inputs if design else getattr(fit.posterior.setup, "inputs", ())
+    inputs = fit.posterior.predictors
     levels = {each.label: tuple(map(label_text, each.levels)) for each in inputs if each.levels is not None}
     return [(name, levels.get(name)) for name in names]
 

@@ -49,7 +49,11 @@ class Layout:
                 f"With {counted(fit.rows_used, 'row')} for {counted(fit.posterior.parameter_count, 'parameter')}, "
                 "too few are to spare for the residuals to show anything."
             )
-        axes = (Axis.of(each, table) for each in fit.posterior.predictors)
+        axes = [Axis.of(each, table) for each in fit.posterior.predictors]
+        if design and design.outcome:  # Any other column that a formula reads is a grouping.
+            known = {*design.outcome.expression.columns, *(axis.label for axis in axes)}
+            groupings = [name for name in table.headers if name in fit.rows.labels and name not in known]
+            axes += [Axis.of_labels(name, *table.frame[name].factorize()) for name in groupings]
         return cls(table, positions, tuple(axis for axis in axes if axis.distinct > 1), basis, knows_terms)
 
     @cached_property

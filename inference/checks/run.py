@@ -48,7 +48,7 @@ def check(fit: Fit, statistics: replicates.Statistics | None = None) -> Checks:
     predictive = ["posterior predictive", *(["own statistics"] if own else [])]
     found = [
         *_attempt(["sampler"], lambda: [health.sampler(fit)]),
-        *_attempt(["collinearity"] * bool(fit.posterior.predictors), lambda: [health.collinearity(fit)]),
+        *_attempt(["collinearity"] * (kind not in ("density", "mass")), lambda: [health.collinearity(fit)]),
         *_attempt(["prior sensitivity"], lambda: [prior_sensitivity(fit, draws)]),
         *_attempt(["prior predictive"], lambda: [replicates.prior_predictive(fit)]),
         *_attempt(names, lambda: of_rows(fit, draws.thinned(_INFLUENCE_DRAWS))),

@@ -19,9 +19,9 @@ from .wording import series
 NAME = "prior sensitivity"
 THRESHOLD = 0.05  # ArviZ's, for priors that the user states.
 DEFAULT_THRESHOLD = 0.08  # On few rows even the weak defaults have a slight say, and that is their job.
+CLASS_THRESHOLD = 0.15  # Well-predicted labels say less about the size of a slope; separated ones score above 0.2.
 _BLOCK_VALUES = 2**18
 _MOST_PARAMETERS = 2000
-_LOCATIONS = ("mean",)
 
 
 def sensitivity(values: np.ndarray, log_density: np.ndarray) -> np.ndarray:
@@ -45,23 +45,23 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     log_prior = posterior.log_top_prior(draws)
     if not np.isfinite(log_prior).all():
         raise NotAvailable("The prior density is not finite at every draw, so it cannot be power-scaled.")
-    names, values, thresholds = _parameters(fit, draws)
+    names, values, threshold = _parameters(fit, draws)
     step = max(1, _BLOCK_VALUES // len(draws))
     prior = np.concatenate([sensitivity(values[at : at + step], log_prior) for at in range(0, len(values), step)])
-    order = np.argsort(-prior / thresholds, kind="stable")[:12]
-    flagged = [names[at] for at in np.argsort(-prior, kind="stable") if prior[at] > thresholds[at]]
-    top = order[0]
+    is_separated = prior.max() > THRESHOLD and "w" in draws.values and _is_separated(fit)
+    threshold = THRESHOLD if is_separated else threshold
+    order = np.argsort(-prior, kind="stable")
+    flagged, order, top = [names[at] for at in order if prior[at] > threshold], order[:12], order[0]
     likelihood = _likelihood_sensitivity(fit, draws, values[order]) if flagged else np.full(len(order), np.nan)
     data = {"names": [names[at] for at in order], "prior": prior[order], "likelihood": likelihood}
-    data["threshold"] = float(thresholds[top])
-    figures = f"power-scaling sensitivity {prior[top]:.2f}, where the limit is {thresholds[top]:g}"
+    data["threshold"] = threshold
+    figures = f"power-scaling sensitivity {prior[top]:.2f}, where the limit is {threshold:g}"
     if not flagged:
         message = f"Stronger or weaker priors would change little. {names[top]} comes nearest to mattering ({figures})."
         return Finding(NAME, "pass", message, data=data)
-    flagged.sort(key=lambda name: name != names[top])
     message = f"What the fit says of {series(flagged)} is prior-driven ({figures})."
     remedy = f"State a prior that you can defend for {names[top]}, and report how the answer changes with it."
-    if _is_separated(fit):
+    if is_separated:
         message += " The classes are separated, so the data set no upper limit on the slopes."
         remedy = f"Trust the labels more than the size of the coefficients. {remedy}"
     elif likelihood[0] > THRESHOLD:
@@ -74,16 +74,17 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     return Finding(NAME, "warning", message, remedy, data)
 
 
-def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The names, draws and thresholds of the parameters to judge.
+def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, float]:
+    """The names and draws of the parameters to judge, and the threshold for them.
 
-    In a catalog model those are the coefficients, and whatever else has a prior from the user. Data often say little
-    about the rest, such as nu or the sd of three groups, and what harm that does shows in the coefficients.
+    In a catalog model those are the coefficients or means, and whatever else has a prior from the user. Data often
+    say little about the rest, such as nu or the sd of three groups, and any harm in that shows in the coefficients.
     """
     settings = fit.model.settings() if isinstance(fit.model, Model) else None
-    priors = (settings or {}).get("priors") or {}
-    stated = {*priors, *(["sigma"] if "beta" in (settings or {}) else [])}
-    is_default = settings is not None and not priors and "alpha" not in settings
+    given = settings or {}
+    is_default = settings is not None and not given.keys() & {"priors", "alpha", "concentration"}
+    stated = {"w", "mean", *given.get("priors", ()), *(["sigma"] if "beta" in given else [])}
+    judges_all = settings is None or not (is_default or "w" in draws.values)
     shown, found = fit.posterior.estimates().index, {}
     for variable, array in draws.values.items():
         dims = draws.dims.get(variable) or [""] * (array.ndim - 1)
@@ -92,14 +93,13 @@ def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, np.ndarr
         if settings is not None and variable == "w":  # The coefficients lead the estimates.
             names = list(shown[: len(names)])
         for name, column in zip(names, array.reshape(len(draws), -1).T, strict=True):
-            is_main = settings is None or variable == "w" or stated & {variable, name} or variable in _LOCATIONS
-            if is_main and np.isfinite(column).all():
+            if (judges_all or stated & {variable, name}) and np.isfinite(column).all():
                 found[name] = column
     names = ([name for name in found if name in shown] or list(found))[:_MOST_PARAMETERS]
     if not names:
-        raise NotAvailable("This model has no coefficient or stated prior to judge.")
-    thresholds = np.full(len(names), DEFAULT_THRESHOLD if is_default else THRESHOLD)
-    return names, np.array([found[name] for name in names], float), thresholds
+        raise NotAvailable("This model has no coefficient, and no prior of yours, to judge.")
+    default = CLASS_THRESHOLD if fit.posterior.target.classes else DEFAULT_THRESHOLD
+    return names, np.array([found[name] for name in names], float), default if is_default else THRESHOLD
 
 
 def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.ndarray:

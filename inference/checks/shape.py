@@ -55,7 +55,7 @@ def skew(fit: Fit, noise: np.ndarray, cause: str | None) -> Finding:
         return Finding("skew", "pass", message, data=data)
     side, where = ("right", "above") if ratio > 0 else ("left", "below")
     message = f"The noise is skewed to the {side} ({figures}): its heavier tail lies {where} the prediction."
-    remedy = f"Give {modelled_name(fit)} a skewed likelihood, such as pm.SkewNormal, in a PyMC model of your own."
+    remedy = f"Give the noise in {modelled_name(fit)} a skew, as pm.SkewNormal does, in a PyMC model of your own."
     if ratio > 0 and (logged := log_response(fit)):
         remedy = f"Fit {logged} and compare. Otherwise g{remedy[1:]}"
     return Finding("skew", "warning", message, remedy, data, _unless_clear(cause, p))

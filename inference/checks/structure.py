@@ -195,16 +195,16 @@ def _curve_remedy(fit: Fit, layout: Layout, pattern: Pattern) -> str:
     axis, design = pattern.axes[0], design_of(fit)
     if axis.label == FITTED:
         return "The effects do not simply add up: transform the response, or add squares and products of predictors."
-    if design is None:
+    if design is None and not fit.posterior.target.classes:
         return f"Let the mean bend with {axis.label}, by a power of it or a spline."
-    for each in design.inputs:
+    for each in design.inputs if design else ():
         if each.expression.function in functions.BASES and axis.label in each.expression.columns:
             return f"Give {each.label} more than its {len(each.means)} basis functions."
     spline = f"the spline bs({axis.text}, df={max(6, pattern.power + 4)})"
     term = f"I({axis.text}**{pattern.power})" if pattern.power > 1 else axis.text
     if fit.posterior.target.classes:
         return f"Fit a Logistic with {f'{term} added' if pattern.is_power else spline}."
-    if degree := getattr(fit.model, "settings", dict)().get("degree"):
+    if degree := getattr(fit.model, "degree", 0):
         if pattern.is_power:
             return f"Compare with degree {degree + 1}, and with a Regression on {spline}."
         return f"Compare with a Regression on {spline}, which can bend where degree {degree} cannot."
@@ -231,7 +231,7 @@ def _interaction(fit: Fit, search: Search) -> Finding:
     message = f"The effect of {first} depends on {second}: their interaction would account for {_explained(worst)}."
     terms = series([_product_term(fit, *each.axes) for each in found])
     remedy = f"Add {terms} to the formula{' of a Logistic' if fit.posterior.target.classes else ''}."
-    if design_of(fit) is None:
+    if design_of(fit) is None and not fit.posterior.target.classes:
         remedy = f"Add the product of {first} and {second} to the mean."
     return Finding("interaction", "warning", message, remedy, {"pair": pair})
 
