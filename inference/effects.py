@@ -1,9 +1,10 @@
 """What a fit expects as one predictor varies and the others stay at typical values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ MOST_CURVES = 6
 _GRID = 61
 _MARGIN = 0.15  # How far past the data a curve is followed, as a share of their range.
 _POINTS = 2000
-_DRAWS = 400
-_SURVEYED = 100  # Predictors whose effects are measured to pick the largest.
+_DRAWN_VALUES = 1_000_000
+_BATCH = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,33 +84,14 @@ def as_dates(days: Any) -> np.ndarray:
     return (np.asarray(days) * 86_400e3).round().astype("datetime64[ms]")
 
 
-def left_out_predictions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-    """For a numeric response: what the other rows predict for each sampled row, and what was observed."""
-    if (centres := fit.sampled_left_out.mean) is None:
-        raise NotAvailable("This fit has no point prediction for a row that is left out.")
-    design = getattr(fit.posterior.setup, "design", None)
-    return design.response.inverse(centres) if design else centres, fit.posterior.observed_array(fit.sampled_rows)
-
-
-def held_out_error(fit: Fit) -> tuple[float, float]:
-    """The RMSE or the error rate on left-out rows, and that of the best constant."""
-    if fit.posterior.target.kind == "numeric":
-        predicted, observed = left_out_predictions(fit)
-        return float(np.sqrt(np.mean((observed - predicted) ** 2))), float(observed.std(ddof=len(observed) > 1))
-    if fit.posterior.target.kind not in ("class", "labels") or (log_proba := fit.sampled_left_out.log_proba) is None:
-        raise NotAvailable("This model predicts no single response.")
-    observed = fit.posterior.observed_array(fit.sampled_rows)
-    return float(np.mean(log_proba.argmax(axis=1) != observed)), 1 - np.bincount(observed).max() / len(observed)
-
-
 def effects(fit: Fit, prob: float = 0.9, most: int = 12) -> list[Effect]:
     """The effect of each predictor, or of the `most` that move the prediction furthest."""
     if fit.posterior.target.kind == "labels":
         raise NotAvailable("This model gives labels without probabilities, so there is no curve to draw.")
     probe, chosen = _Probe(fit, prob), list(fit.posterior.predictors)
     if len(chosen) > most:
-        largest = sorted(chosen[:_SURVEYED], key=probe.reach, reverse=True)[:most]
-        chosen = [each for each in chosen if each in largest]
+        reaches = np.concatenate([probe.reaches(batch) for batch in batched(chosen, _BATCH)])
+        chosen = [chosen[position] for position in np.sort(np.argsort(-reaches, kind="stable")[:most])]
     return [probe.effect(each) for each in chosen]
 
 
@@ -124,8 +106,10 @@ class _Probe:
         self.values = {} if self.rows is None else {each: each.values(self.rows, {}) for each in self.predictors}
         self.typical = {each: self._typical(each) for each in self.predictors}
 
-    def reach(self, predictor: Input) -> float:
-        return float(np.ptp(self._centre({predictor: self._inside(predictor, 7)}), axis=0).max())
+    def reaches(self, predictors: Sequence[Input]) -> list[float]:
+        """How far each predictor moves the prediction."""
+        centres = self._centres([{each: self._inside(each, 7)} for each in predictors])
+        return [float(np.ptp(centre, axis=0).max()) for centre in centres]
 
     def effect(self, predictor: Input) -> Effect:
         by = self._partner(predictor) if self.is_numeric else None
@@ -138,7 +122,7 @@ class _Probe:
         else:
             raise NotAvailable(f"The fit cannot predict along {predictor.label!r}. {failure}")
         held = {each: self._value(each, at) for each, at in self.typical.items() if each not in (predictor, by)}
-        if self.rows is None:
+        if self.rows is None or (held and self.fit.posterior.target.is_count):  # A moved count is no count.
             points = None
         else:
             points = self._partial_residuals(predictor, by) if self.is_numeric else self._shares(predictor, bool(held))
@@ -181,7 +165,7 @@ class _Probe:
             yield np.unique(np.concatenate([below, inside, above]))
         yield inside
 
-    def _table(self, varied: Mapping[Input, np.ndarray], **more: Any) -> Table:
+    def _table(self, varied: Mapping[Input, np.ndarray], more: dict[str, Any] | None = None) -> Table:
         count, columns = len(next(iter(varied.values()))), {}
         for each in self.predictors:
             x = varied[each] if each in varied else np.full(count, self.typical[each])
@@ -189,22 +173,33 @@ class _Probe:
                 columns[each.label] = as_values(each, x)
             else:
                 columns[each.label] = pd.Categorical.from_codes(x.astype(int), list(map(label_text, each.levels)))
-        return as_table(pd.DataFrame(columns | more))
+        return as_table(pd.DataFrame(columns | (more or {})))
 
     def _centre(self, varied: Mapping[Input, np.ndarray]) -> np.ndarray:
         """On the scale where the model is additive; or the class probabilities."""
         predictive = self.fit.predict(self._table(varied), noise=not self.is_numeric)
         return _transformed(predictive) if self.is_numeric else np.exp(predictive.log_proba)
 
+    def _centres(self, settings: Sequence[Mapping[Input, np.ndarray]]) -> list[np.ndarray]:
+        """`_centre` for several sets of rows in one prediction, whose cost is mostly by the column."""
+        if not settings:
+            return []
+        ends = np.cumsum([len(next(iter(varied.values()))) for varied in settings])
+        stacked = {each: np.full(ends[-1], self.typical[each]) for varied in settings for each in varied}
+        for varied, end in zip(settings, ends, strict=True):
+            for each, x in varied.items():
+                stacked[each][end - len(x) : end] = x
+        return np.split(self._centre(stacked), ends[:-1])
+
     def _partner(self, predictor: Input) -> Input | None:
         """The category that gets a curve for each level: the one that most alters this effect, or the only other."""
         others = [each for each in self.predictors if each != predictor]
         few = [each for each in others if self._is_discrete(each) and 1 < len(self._inside(each, 2)) <= MOST_CURVES]
         x, gaps = self._inside(predictor, 7), {}
-        for other in few[:MOST_LEVELS]:
-            levels = self._inside(other, 2)
-            varied = {predictor: np.tile(x, len(levels)), other: np.repeat(levels, len(x))}
-            centres = self._centre(varied).reshape(len(levels), -1)
+        levels = {other: self._inside(other, 2) for other in few[:_BATCH]}
+        crossed = [{predictor: np.tile(x, len(at)), other: np.repeat(at, len(x))} for other, at in levels.items()]
+        for other, flat in zip(levels, self._centres(crossed), strict=True):
+            centres = flat.reshape(-1, len(x))
             gap = np.ptp(centres - centres.mean(axis=1, keepdims=True), axis=0).max()
             if gap > 1e-6 * np.ptp(centres) or (len(others) == 1 and not self._is_discrete(predictor)):
                 gaps[other] = gap
@@ -243,7 +238,9 @@ class _Probe:
 
     @cached_property
     def _residuals(self) -> tuple[Response, np.ndarray]:
-        fitted, observed = self.fit.predict(self._picked, noise=False), self.fit.posterior.observed_array(self._picked)
+        """From the predictors alone, so that a row keeps its group's effect, as the band for a new row does."""
+        table = self._table({each: values[self._picks] for each, values in self.values.items()})
+        fitted, observed = self.fit.predict(table, noise=False), self.fit.posterior.observed_array(self._picked)
         return fitted.response, fitted.response.forward(observed) - _transformed(fitted)
 
     @cached_property
@@ -256,21 +253,23 @@ class _Probe:
         return sorted(np.argsort(-sizes, kind="stable")[:MOST_CURVES].tolist())
 
     def _classes(self, predictor: Input, x: np.ndarray) -> tuple[Curve, ...]:
-        posterior, draws = self.fit.posterior, self.fit.draws.thinned(_DRAWS)
+        posterior = self.fit.posterior
+        draws = self.fit.draws.thinned(int(np.clip(_DRAWN_VALUES // posterior.parameter_count, 60, 400)))
         predictive: ClassPredictive = self.fit.predict(self._table({predictor: x}))
-        curves = []
-        for position in self._drawn_classes:
-            label, interval = posterior.target.classes[position], None
+        labels = [posterior.target.classes[position] for position in self._drawn_classes]
+        intervals: Any = [None] * len(labels)
+        # A class's probability under each draw is the likelihood of rows that are given that class.
+        # A response that is an expression cannot be given one, and its curves go without intervals.
+        with suppress(PosterityError, KeyError):
             if len(draws) > 1:
-                # A class's probability under each draw is the likelihood of rows that are given that class.
-                # A response that is an expression cannot be given one, and its curves go without intervals.
-                with suppress(PosterityError, KeyError):
-                    name = posterior.target.names[0]
-                    table = self._table({predictor: x}, **{name: pd.Categorical([label] * len(x))})
-                    interval = np.exp(np.quantile(posterior.log_likelihood(table, draws), self.tails, axis=0))
-            centre = np.exp(predictive.log_proba[:, position])
-            curves.append(Curve(label_text(label), centre, interval, None, (predictor.low, predictor.high)))
-        return tuple(curves)
+                given = {posterior.target.names[0]: pd.Categorical([label for label in labels for _ in x])}
+                scores = posterior.log_likelihood(self._table({predictor: np.tile(x, len(labels))}, given), draws)
+                intervals = np.split(np.exp(np.quantile(scores, self.tails, axis=0)), len(labels), axis=1)
+        centres, seen = np.exp(predictive.log_proba[:, self._drawn_classes].T), (predictor.low, predictor.high)
+        return tuple(
+            Curve(label_text(label), centre, interval, None, seen)
+            for label, centre, interval in zip(labels, centres, intervals, strict=True)
+        )
 
     def _shares(self, predictor: Input, is_adjusted: bool) -> Points | None:
         """Each class's share of the rows in groups along the predictor, where no other predictor would confound it."""
@@ -287,7 +286,5 @@ class _Probe:
 
 def _transformed(predictive: NumericPredictive) -> np.ndarray:
     """The centre of the transformed response: its mean, which is quick, or its median where it has no mean."""
-    try:
-        return replace(predictive, response=Response()).mean
-    except NotAvailable:
-        return predictive.response.forward(predictive.median)
+    mean = predictive.transformed_mean
+    return mean if np.isfinite(mean).all() else predictive.response.forward(predictive.median)

@@ -1,13 +1,12 @@
 """Smooth densities of single quantities, for figures: of each estimate, and of each column that a model describes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from .fit import Fit
-from .posterior import Draws
 
 _POINTS = 160
 _CELLS = 90
@@ -48,37 +47,50 @@ def smoothed(values: np.ndarray, low: float, high: float, narrowing: float = 1.0
     spread = min(values.std(), np.ptp(np.quantile(values, [0.25, 0.75])) / 1.349) or values.std()
     width = max(narrowing * 1.06 * spread * len(values) ** -0.2 / step, 0.5)
     reach = min(int(4 * width) + 1, 4 * _POINTS)
-    cells = np.rint((values - low) / step).clip(-reach - 1, _POINTS + reach).astype(int) + reach + 1
+    # Mirrored at both extremes, so that a density which ends abruptly, as at zero, does not sag there.
+    mirrored = np.concatenate([values, 2 * values.min() - values, 2 * values.max() - values])
+    cells = np.rint((mirrored - low) / step).clip(-reach - 1, _POINTS + reach).astype(int) + reach + 1
     counts = np.bincount(cells, minlength=_POINTS + 2 * reach + 2)[1:-1]
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
     height = np.convolve(counts, kernel / kernel.sum(), "valid") / (len(values) * step)
-    return Density(np.linspace(low, high, _POINTS), height)
+    x = np.linspace(low, high, _POINTS)
+    return Density(x, np.where((x >= values.min()) & (x <= values.max()), height, 0.0))
 
 
 def posterior_densities(fit: Fit, names: Iterable[str]) -> dict[str, Density]:
     """For each of some estimates that has a spread. A point estimate has none."""
     wanted, found = list(names), {}
-    for name, values in _named(fit.draws):
-        if name in wanted and name not in found and len(values) >= 50:
+    columns = _draws_of(fit, wanted)
+    for name in wanted:
+        if name in columns and np.isfinite(values := columns[name]).all() and len(values) >= 50:
             low, inner_low, inner_high, high = np.quantile(values, [0.001, 0.04, 0.96, 0.999])
-            reach = inner_high - inner_low
-            if reach > 1e-13 * abs(high):
+            if (reach := inner_high - inner_low) > 1e-13 * abs(high):
                 found[name] = smoothed(values, max(low, inner_low - reach), min(high, inner_high + reach), 1.2)
-    return {name: found[name] for name in wanted if name in found}
+    return found
 
 
-def _named(draws: Draws) -> Iterator[tuple[str, np.ndarray]]:
-    """Each scalar's draws, under the name that it has among the estimates. Coefficients go by their label alone."""
-    for variable, values in sorted(draws.values.items(), key=lambda item: "coef" not in draws.dims.get(item[0], ())):
-        dims = list(draws.dims.get(variable, ()))
-        labels = [
-            draws.coords.get(dims[axis] if axis < len(dims) else "", range(size))
-            for axis, size in enumerate(values.shape[1:])
-        ]
+def _draws_of(fit: Fit, names: list[str]) -> dict[str, np.ndarray]:
+    """A sampler lists its draws by estimate. Otherwise they are `variable[labels]`, or the labels alone for `w`."""
+    if hasattr(fit.posterior, "parameters"):
+        frame = fit.posterior.parameters()
+        return {name: frame[name].to_numpy(float) for name in names if name in frame}
+    draws, found = fit.draws, {}
+    stems = {"w", *(name.partition("[")[0] for name in names)}
+    for variable in sorted(stems & set(draws.values), key=lambda variable: variable == "w"):
+        values, dims = draws.values[variable], draws.dims.get(variable) or [""] * (draws.values[variable].ndim - 1)
+        labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, values.shape[1:], strict=True)]
         for key, column in zip(product(*labels), values.reshape(len(values), -1).T, strict=True):
-            if dims == ["coef"]:
-                yield str(key[0]), column
-            yield f"{variable}[{', '.join(map(str, key))}]" if key else variable, column
+            inside = ", ".join(map(str, key))
+            found[inside if variable == "w" else f"{variable}[{inside}]" if key else variable] = column
+    return found
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    """Rounded data get bins that each hold as many possible values, or the histogram would look like a comb."""
+    width = np.ptp(values) / np.clip(1.5 * len(values) ** 0.5, 5, 50) or 1.0
+    step = max(np.diff(np.unique(values)).min(initial=width), width / 100)
+    width = step * np.ceil(width / step - 1e-9)
+    return values.min() - step / 2 + width * np.arange(np.ceil((np.ptp(values) + step) / width) + 1)
 
 
 def fitted_density(fit: Fit, most: int) -> tuple[list[FittedColumn], FittedPair | None]:
@@ -96,7 +108,7 @@ def fitted_density(fit: Fit, most: int) -> tuple[list[FittedColumn], FittedPair 
         values = values[np.isfinite(values)]
         ends = [values.min(), values.max(), *np.nanquantile(simulated, [0.01, 0.99])]
         low, high = min(ends) - 0.08 * np.ptp(ends), max(ends) + 0.08 * np.ptp(ends)
-        heights, edges = np.histogram(values, int(np.clip(1.5 * len(values) ** 0.5, 5, 50)), density=True)
+        heights, edges = np.histogram(values, _edges(values), density=True)
         columns.append(FittedColumn(name, edges, heights, smoothed(simulated, low, high, 0.6)))
     if len(columns) < 2:
         return columns, None

@@ -16,6 +16,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.rcsetup import cycler
@@ -109,9 +110,12 @@ def _as_svg(figure: Figure) -> str:
 def _drawn(chart: Chart) -> Figure:
     figure = ShownFigure((SMALL_WIDTH if chart.small else WIDTH, chart.height))
     ax = figure.add_axes((0, 0, 1, 1))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=2 if chart.small else 3))
     chart.draw(ax)
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(locator := axis.get_major_locator(), AutoLocator):
+            locator.set_params(nbins=6, steps=[1, 2, 5, 10], min_n_ticks=2 if chart.small else 3)
+        elif isinstance(locator, AutoDateLocator):
+            locator.minticks, locator.maxticks = 3, dict.fromkeys(locator.maxticks, 7)
     _lay_out(figure, ax)
     for text in figure.findobj(Text):
         text.set(parse_math=False, text=printable(text.get_text()))
@@ -158,7 +162,7 @@ def _spaced_labels(axis: Axis, length: float) -> dict[float, str]:
     labels, locator = _labels(axis), axis.get_major_locator()
     for bins in (4, 3, 2, 1):
         gap = length * (max(labels) - min(labels)) / (len(labels) - 1) if len(labels) > 1 else length
-        if not isinstance(locator, MaxNLocator | AutoLocator) or all(_width(x) + 8 < gap for x in labels.values()):
+        if not isinstance(locator, MaxNLocator) or all(_width(x) + 8 < gap for x in labels.values()):
             break
         locator.set_params(nbins=bins, min_n_ticks=2, steps=[1, 2, 3, 4, 5, 6, 8, 10])
         labels = _labels(axis)

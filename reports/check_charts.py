@@ -42,7 +42,8 @@ def _predictive(finding: Finding) -> Iterator[Chart]:
         caption = f"The data {should} the {len(panel['replicates'])} data sets simulated from the {source}."
         rows = min(len(panel["grid"]), _MOST_ROWS) if panel["discrete"] else 0
         yield _chart(finding, part, title, caption, partial(_draw_overlay, panel), rows)
-    statistics = sorted(finding.data.get("statistics", ()), key=lambda each: not each["flagged"])
+    varying = [each for each in finding.data.get("statistics", ()) if np.any(each["replicates"] != each["observed"])]
+    statistics = sorted(varying, key=lambda each: not each["flagged"])
     for each in statistics[:_MOST_STATISTICS] if source != "prior" else ():
         tail = f"Tail probability {percent(each['tail'])}"
         alt = f"The {each['name']} in simulated data, against {number(each['observed'])} observed. {tail}."
@@ -153,7 +154,7 @@ def _coverage(finding: Finding) -> Iterator[Chart]:
 
 
 def _calibration(finding: Finding) -> Iterator[Chart]:
-    curves = finding.data.get("curves", ())
+    curves = sorted(finding.data.get("curves", ()), key=lambda curve: curve["label"])  # As effect plots colour them.
 
     def draw(ax: "Axes") -> None:
         ax.plot([0, 1], [0, 1], color=marks.MUTED, linewidth=0.8)
@@ -161,7 +162,8 @@ def _calibration(finding: Finding) -> Iterator[Chart]:
             if len(curves) == 1:
                 marks.band(ax, curve["expected"], curve["lower"], curve["upper"], label="Expected by chance")
             look: marks.Style = {"color": marks.SERIES[position], "marker": marks.MARKERS[position], "markersize": 4.5}
-            ax.plot(curve["expected"], curve["share"], linewidth=1.1, label=f" {curve['label']}", **look)
+            label = curve["label"].split(" = ", 1)[-1] if len(curves) > 1 else curve["label"]
+            ax.plot(curve["expected"], curve["share"], linewidth=1.1, label=f" {label}", **look)
         ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
 
     if curves:

@@ -34,7 +34,7 @@ def loss_chart(assessment: Assessment) -> Chart:
     alt = "Bars of mean loss. " + "; ".join(
         f"{n}: {number(e.value, e.error)}" for n, e in zip(names, losses, strict=True)
     )
-    caption = "Left-out rows, with one standard error. Lower is better."
+    caption = "All the left-out rows, with one standard error. Lower is better."
     return Chart("loss", "Loss against constant decisions", alt, draw, caption, max(2.6, marks.rows_height(len(names))))
 
 

@@ -53,6 +53,8 @@ def estimates_grid(fit: "Fit", prob: float, most: int | None = None) -> Grid:
         rows.append([str(name), *cells, *(_diagnostic(column, row[column]) for column in extra)])
     centre, spread = {"ml": ("estimate", "se"), "map": ("estimate", "sd")}.get(fit.method, ("mean", "sd"))
     headers = ["", centre, spread, level((1 - prob) / 2), level((1 + prob) / 2), *extra]
+    if shown[["sd", "lower", "upper"]].isna().all(axis=None):
+        headers, rows = headers[:2], [row[:2] for row in rows]
     return Grid(headers, rows, cut_note(len(shown), len(summary), "estimates", "fit.summary()"))
 
 
@@ -105,7 +107,7 @@ def score(comparison: "Comparison", name: str, column: str) -> str:
     if error > 0:
         # A tenth of a nat decides nothing.
         size = max(error, 1.0) if column in _NATS else error
-        return f"{number(value, size)} ± {number(error, size)}"
+        return f"{number(value, size)} ± {number(error, min(size, 10 * error))}"
     return number(value, 1.0 if column in _NATS and value else None)
 
 

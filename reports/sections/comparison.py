@@ -55,10 +55,12 @@ def ranking_chart(comparison: "Comparison") -> Chart:
 
 
 def _race(comparison: "Comparison") -> float:
-    """How far behind the best the bars of the contenders reach: the tied models, and at least the first two."""
-    contenders = comparison.table.loc[[*comparison.tied, *comparison.table.index[:2]]]
-    reaches = (2 * contenders["dse"] - contenders["elpd_diff"]).to_numpy()
-    return float(reaches[np.isfinite(reaches)].max(initial=1.0))
+    """How far behind the best the bars of the contenders reach. A model that ties only by a vast error is not one."""
+    table = comparison.table
+    reaches = (2 * table["dse"] - table["elpd_diff"]).replace(np.inf, np.nan)
+    leaders = max(reaches[[comparison.recommended, *table.index[:2]]].fillna(0).max(), 1.0)
+    tied = reaches[list(comparison.tied)]
+    return float(max([leaders, *tied[tied <= 10 * leaders]]))
 
 
 def _draw_ranking(comparison: "Comparison", names: list[str], basis: str, ax: "Axes") -> None:

@@ -30,8 +30,7 @@ def sections(subject: Subject) -> Iterator[Section]:
     blocks += [Note(f"Each row is decided by the fit to all the others. {subject.sample_note}"), _confusion(assessment)]
     if regions := assessment.regions():
         blocks.append(regions_chart(assessment, regions, subject.sample_note))
-    if assessment.accepted.any():
-        blocks.append(loss_chart(assessment))
+    blocks.append(loss_chart(assessment))
     if assessment.has_probabilities:
         blocks += [reject_chart(assessment), _thresholds(assessment)]
     if subject.loss is not None:
@@ -42,25 +41,28 @@ def sections(subject: Subject) -> Iterator[Section]:
 
 
 def _outcome(assessment: Assessment, has_loss: bool) -> str:
-    below, rejected = assessment.rejection.below, int((~assessment.accepted).sum())
-    text, scope = "", ""
-    if below is not None:
-        text = f"Rejecting when the largest probability is at or below {below:g} sets aside {counted(rejected, 'row')} "
-        text += f"({percent(assessment.operating_point[0])}). "
-        scope = " on the rest"
-    if not assessment.accepted.any():
-        return text + "That leaves none to decide: lower the threshold."
-    constant = label_text(assessment.matrix.actions[assessment.constant])
-    own, best, saving = assessment.loss(), assessment.loss(assessment.constant), assessment.saving
-    if has_loss:
-        text += f"Under the loss matrix, the mean loss{scope} is {_with_error(own)}, against {_with_error(best)} "
-    else:
-        text += f"The error{scope} is {_share(own.value)} ± {_share(own.error)}, against {_share(best.value)} "
-    text += f"for the best constant decision, which is always {constant}. "
-    if saving.value > 2 * saving.error:
-        return text + "The model does clearly better."
-    is_worse = saving.value < -2 * saving.error
-    return text + ("The model does worse." if is_worse else "These rows do not show that the model does any better.")
+    def shown(mean: Mean) -> str:
+        value, error = (number(each, mean.error) if has_loss else _share(each) for each in (mean.value, mean.error))
+        return f"{value} ± {error}" if mean.error > 0 else value
+
+    constant, saving = label_text(assessment.matrix.actions[assessment.constant]), assessment.saving
+    measure, below = "mean loss" if has_loss else "error", assessment.rejection.below
+    verdict = "These rows do not show that the model does any better."
+    if abs(saving.value) > 2 * saving.error:
+        verdict = "The model does clearly better." if saving.value > 0 else "The model does worse."
+    text = (
+        f"The {measure} is {shown(assessment.loss())}, against {shown(assessment.loss(assessment.constant))} for the "
+        f"best constant decision, which is always {constant}. {verdict}"
+    )
+    if below is None:
+        return text
+    rejected = f"{counted(int((~assessment.accepted).sum()), 'row')} ({percent(assessment.operating_point[0])})"
+    rest = (
+        f"the {measure} on the rest is {shown(assessment.accepted_loss)}"
+        if assessment.accepted.any()
+        else "none is left"
+    )
+    return f"{text} Rejecting when the largest probability is at or below {below:g} sets aside {rejected}, and {rest}."
 
 
 def _calibration(assessment: Assessment) -> str:
@@ -126,7 +128,7 @@ def _outlying(assessment: Assessment) -> list[Block]:
     text = (
         f"At a false-alarm rate of {level(FALSE_ALARM)}, a row is an outlier when ln p(x) is below "
         f"{number(threshold, 0.1)}. That flags {flagged.sum():,} of these {counted(len(flagged), 'row')}, where chance "
-        f"would flag up to about {number(FALSE_ALARM * len(flagged), 10)}."
+        f"would flag about {number(FALSE_ALARM * len(flagged), 10)}."
     )
     columns = {
         "ln p(x)": [number(log_density[row], 0.1) for row in rows],
@@ -151,10 +153,6 @@ def _rows(assessment: Assessment, positions: np.ndarray, columns: dict[str, list
     if len(table.files) > 1:
         place, cells[0] = "Row", [table.where(row) for row in positions]
     return Grid([place, "Class", *columns, *names], list(zip(*cells, strict=True)), caption, prose=[1, 3])
-
-
-def _with_error(mean: Mean) -> str:
-    return f"{number(mean.value, mean.error)} ± {number(mean.error, mean.error)}"
 
 
 def _share(share: float) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...inference.effects import Curve, Effect, as_values
+from ...tables.formula import parse_formula
 from ...tables.survey import label_text
 from .. import marks
 from ..blocks import Block, Chart, Note, Section
@@ -28,7 +29,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         return  # The verdict shows it.
     blocks: list[Block] = [reading(subject)]
     if len(found) < len(predictors):
-        blocks.append(Note(f"Of the {len(predictors):,} predictors, these {len(found)} have large effects."))
+        blocks.append(Note(f"Of the {len(predictors):,} predictors, these {len(found)} have the largest effects."))
     yield Section("Effects", [*blocks, *(chart(subject, effect) for effect in found)])
 
 
@@ -62,6 +63,8 @@ def _caption(subject: Subject, effect: Effect) -> str:
         parts.append(f"The {len(effect.levels)} commonest levels.")
     if not is_numeric and 1 < len(effect.curves) < len(subject.fit.posterior.target.classes):
         parts.append(f"Only {len(effect.curves)} of the classes are drawn.")
+    if getattr(subject.fit.model, "takes_groups", False) and parse_formula(subject.fit.model.formula).groups:
+        parts.append("For a group that is not in the data.")
     if effect.held:
         values = (
             f"{each.label} = {value_text(each, at) if each.levels is None else label_text(at)}"
@@ -121,7 +124,7 @@ def _look(effect: Effect, position: int, is_class: bool) -> marks.Style:
 
 def _name(effect: Effect, curve: Curve) -> str:
     # The space keeps a label that starts with an underscore in the legend, which would otherwise skip it.
-    return f"{effect.by.label} {curve.label}" if effect.by and effect.by.levels is None else f" {curve.label}"
+    return f" {effect.by.label} = {curve.label}" if effect.by and effect.by.levels is None else f" {curve.label}"
 
 
 def _draw_curves(effect: Effect, limits: tuple[float, float], is_class: bool, ax: "Axes") -> None:
@@ -140,9 +143,10 @@ def _draw_curves(effect: Effect, limits: tuple[float, float], is_class: bool, ax
         if curve.new_row is not None and is_single:
             marks.band(ax, x, *clipped(curve.new_row), alpha=0.13, label=f"{level(PROB)} for a new row")
         ax.plot(x, centre, color=colour, linewidth=1.1, linestyle=(0, (3, 2)), zorder=3)
-        # Shapes tell the curves apart without their colours.
+        # Shapes, on the dots or else on the line, tell the curves apart without their colours.
         named: marks.Style = {} if is_single else {"label": _name(effect, curve), "marker": marks.MARKERS[position]}
-        ax.plot(x[seen], centre[seen], color=colour, zorder=3, markevery=0.25, markersize=5, **named)
+        every: object = 0.25 if effect.points is None else []
+        ax.plot(x[seen], centre[seen], color=colour, zorder=3, markevery=every, markersize=5, **named)
         if effect.points is not None:
             own = effect.points.curve == position
             look = _look(effect, position, is_class)

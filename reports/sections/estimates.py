@@ -27,6 +27,8 @@ _READINGS = {
 def sections(subject: Subject) -> Iterator[Section]:
     fit, summary = subject.fit, subject.fit.summary(PROB)
     reading = _READINGS.get(fit.method, "Posterior means in the data's units, with central {} intervals.")
+    if summary["lower"].isna().all():
+        reading = "Point estimates in the data's units."
     blocks: list[Block] = [reading.format(level(PROB)), estimates_grid(fit, PROB, _MOST_ROWS)]
     blocks += [Callout("note", "Fitting", note) for note in fit.posterior.notes]
     names = list(summary.index)

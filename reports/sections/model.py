@@ -29,6 +29,10 @@ def sections(subject: Subject) -> Iterator[Section]:
         blocks.append(f"The classes are {joined(map(label_text, classes), most=20)}.")
     if isinstance(fit.model, Model) and fit.model.equations:
         blocks.append(Code("\n".join(_equations(fit)), "equations"))
+    elif hasattr(fit.model, "str_repr"):
+        blocks.append(
+            Code("\n".join(printable(line, 300) for line in fit.model.str_repr().split("\n")[:40]), "equations")
+        )
     blocks += _priors(fit)
     if isinstance(fit.model, Model):
         try:
@@ -48,7 +52,9 @@ def _equations(fit: Fit) -> list[str]:
     terms = [printable(column.name, 60) if column.monomial else "" for column in design.columns]
     if any(_LINEAR in line for line in lines):
         first = int(not design.has_intercept)
-        products = [f"w{str(k).translate(_SUBSCRIPTS)} {term}".strip() for k, term in enumerate(terms, first)]
+        products = [
+            f"w{str(k).translate(_SUBSCRIPTS)} · {term}".removesuffix(" · ") for k, term in enumerate(terms, first)
+        ]
         total = " + ".join(_abridged(products))
         lines = [line.replace(f"= {_LINEAR}", "= \0").replace(_LINEAR, "(\0)").replace("\0", total) for line in lines]
     elif any("phi(x)" in line for line in lines):

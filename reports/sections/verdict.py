@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...inference.effects import held_out_error, left_out_predictions
+from ...inference.accuracy import held_out_error, left_out_predictions
 from ...tables.errors import NotAvailable, counted
 from .. import marks
 from ..blocks import Block, Callout, Chart, Note, Section, printable
@@ -36,8 +36,10 @@ def sections(subject: Subject) -> Iterator[Section]:
 def _summary(subject: Subject) -> str:
     fit, target = subject.fit, subject.fit.posterior.target
     kind = type(fit.model).__name__ if hasattr(fit.model, "formula") else "PyMC"
-    how = {"exact": "exactly", "ml": "by maximum likelihood", "map": "at its posterior mode"}.get(fit.method, "")
-    text = " ".join(filter(None, [f"This {kind} model was fitted", how, f"to {counted(fit.rows_used, 'row')}."]))
+    how = {"exact": " by exact inference", "ml": " by maximum likelihood", "map": " at its posterior mode"}.get(
+        fit.method, ""
+    )
+    text = f"This {kind} model was fitted to {counted(fit.rows_used, 'row')}{how}."
     with suppress(NotAvailable):
         error, baseline = held_out_error(fit)
         name = printable(target.names[0], 80)
@@ -61,7 +63,8 @@ def _trust(subject: Subject) -> list[Callout]:
     if not (passed := sum(finding.verdict == "pass" for finding in checks)):
         return [Callout("skipped", "Not checked", "None of the checks applies to this fit.")]
     model = printable(subject.name, 80) if subject.comparison else "the model"
-    return [Callout("pass", "No warnings", f"{counted(passed, 'check')} of {model} found nothing amiss.")]
+    others = f"; {len(checks) - passed} did not apply" * (passed < len(checks))
+    return [Callout("pass", "No warnings", f"{counted(passed, 'check')} of {model} found nothing amiss{others}.")]
 
 
 def _range(subject: Subject) -> list[Callout]:

@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import posterity as po
-from posterity.inference.effects import effects, held_out_error
-from posterity.inference.marginals import posterior_densities
+from posterity.inference.accuracy import held_out_error
+from posterity.inference.effects import effects
+from posterity.inference.marginals import fitted_density, posterior_densities
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,29 @@ def test_only_an_interacting_category_splits_a_curve(frame):
 def test_a_transform_is_not_followed_out_of_its_domain(frame):
     (effect,) = effects(po.fit(po.Regression("y ~ log(31 - x)"), frame))
     assert effect.x.max() < 31 and np.isfinite(effect.curves[0].centre).all()
+
+
+def test_class_probabilities_and_their_bands_follow_the_draws(frame):
+    from scipy.special import expit
+
+    frame = frame.assign(high=np.where(frame.y > 2, "yes", "no"))
+    fit = po.fit(po.Logistic("high ~ x"), frame, draws=400, seed=1)
+    (effect,) = effects(fit)
+    (curve,) = effect.curves
+    chances = expit(fit.draws.values["w"] @ [np.ones(len(effect.x)), effect.x])
+    assert curve.label == "yes"
+    np.testing.assert_allclose(curve.centre, chances.mean(axis=0), atol=5e-3)
+    np.testing.assert_allclose(curve.interval, np.quantile(chances, [0.05, 0.95], axis=0), atol=1e-3)
+    assert effect.points.y.mean() == pytest.approx((frame.high == "yes").mean(), abs=0.01)
+
+
+def test_a_fitted_density_is_the_predictive_one(frame):
+    fit = po.fit(po.Gaussian("x + z"), frame, seed=1)
+    (_, z), pair = fitted_density(fit, 2)
+    np.testing.assert_allclose(z.fitted.height, stats.norm(frame.z.mean(), frame.z.std()).pdf(z.fitted.x), atol=0.015)
+    assert z.heights @ np.diff(z.edges) == pytest.approx(1)
+    # A Gaussian's contour that holds a share p is at 1 - p of its peak.
+    np.testing.assert_allclose(pair.levels / pair.height.max(), [0.1, 0.5], rtol=0.1)
 
 
 def test_the_largest_effects_are_kept():

@@ -27,7 +27,7 @@ def test_the_order_and_the_contents(curves, page_of):
     assert text["Verdict"].startswith(curves.verdict)
     assert "Rows read 344 Rows used 342 Rows dropped 2" in text["Data"]
     assert all(criterion.title in text["Comparison"] for criterion in curves.criteria.values())
-    assert "mu = w₀ + w₁ flipper_length_mm + w₂ flipper_length_mm^2" in text["Model"]
+    assert "mu = w₀ + w₁ · flipper_length_mm + w₂ · flipper_length_mm^2" in text["Model"]
     assert "Posterior predictive check" in text["Checks"]
     assert "Seed 1 " in text["Reproduce"]
 
@@ -111,6 +111,13 @@ def test_figures_stand_alone_with_their_labels_as_text(awkward):
     with pytest.raises(KeyError, match="Did you mean 'ranking'"):
         figures["rankings"]
     assert figures.get("nothing") is None
+
+
+def test_dates_are_labelled_as_dates():
+    days = pd.date_range("2015-01-01", "2020-01-01", periods=40)
+    fit = po.fit(po.Regression("y ~ day"), {"day": days, "y": np.sin(np.arange(40))})
+    labels = [label.get_text() for label in po.figures(fit)["effect: day"].axes[0].get_xticklabels()]
+    assert {"2016", "2018", "2020"} <= set(labels)
 
 
 def odd_fits():
