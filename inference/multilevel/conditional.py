@@ -72,7 +72,7 @@ class Conditional:
         pull = small.applied(small.transposed(gain), own)
         # A main group's effect answers to what the dense weights leave of its between rows.
         between = marginal.blocks.between[_rows_of(groups, width)]
-        between = (between.toarray() if sparse.issparse(between) else between).reshape(len(layout), width, -1)
+        between = (between.toarray() if sparse.issparse(between) else between).reshape(-1, width, marginal.size + 1)
         rows = np.ascontiguousarray(dense.T) - np.einsum("abn,adn->bdn", pull, between.transpose(1, 2, 0).copy())
         projected = self._projection @ rows
         variance += np.einsum("a...,a...->...", own, own) + np.einsum(

@@ -14,6 +14,9 @@ from .nodes import Nodes
 
 # The nodes of a Gauss rule, by the posterior sd of the log of the scale.
 _RULE_SIZES = ((0.02, 4), (0.08, 6), (0.2, 10), (0.5, 16), (math.inf, 22))
+_AGREEMENT = 1e-3  # Between alternate nodes' sums. The error of all together is about its square.
+_MOST_NODES = 400_000
+_KEPT_DEPTH = 22.0
 _DRAWN_DEPTH = 17.0  # No draw falls where the log density is further than this below its peak.
 
 
@@ -30,20 +33,32 @@ class ScaleGrid:
             self.grid = fit_grid(self._log_density, self._spans(), (0.7, 0.35))
         except Unbounded as error:
             raise self._improper(error) from None
-        # Each margin can be resolved while a slanting ridge is not, as when most groups have one row.
-        for _ in range(3):
-            signs = 1 - 2 * (np.indices(self.grid.log_density.shape).sum(axis=0) % 2)
-            if abs((signs * np.exp(self.grid.log_weights)).sum()) > 1e-4:
-                self.grid = self.grid.refined(self._log_density, (2, 2))
+        # Where most groups have one row, the mass lies on a thin ridge with long tails, which can need more nodes.
+        for _ in range(5):
+            weights, (first, second) = np.exp(self.grid.log_weights), (-1) ** np.indices(self.grid.log_density.shape)
+            slanting, *along = (abs((signs * weights).sum()) > _AGREEMENT for signs in (first * second, first, second))
+            factors = [1 + (len(a) > 1 and (each or slanting)) for a, each in zip(self.grid.axes, along, strict=True)]
+            if max(factors) == 1 or weights.size > _MOST_NODES:
+                break
+            self.grid = self._core(_KEPT_DEPTH).refined(self._log_density, factors)
+        for axis, size in enumerate(np.concatenate(marginal.sizes)):
+            # Rounding ends a density that would have stayed level for ever.
+            if self.scales[axis].value(self.grid.quantiles(axis, [0.9])) * size > 1e9 * marginal.setup.spread:
+                raise self._improper(Unbounded(axis, upper=True))
 
     @cached_property
     def fine(self) -> Grid:
         """Fine enough that a uniform point in a cell is a draw."""
-        is_high = self.grid.log_density > self.grid.log_density.max() - _DRAWN_DEPTH
+        core = self._core(_DRAWN_DEPTH)
+        factor = int(np.clip(math.sqrt(_MOST_NODES / core.log_density.size), 1, 4))
+        return core.refined(self._log_density, (factor, factor) if len(self.scales) > 1 else (16, 1))
+
+    def _core(self, depth: float) -> Grid:
+        """The part of the grid that has the nodes within `depth` of the peak."""
+        is_high = self.grid.log_density > self.grid.log_density.max() - depth
         found = (np.flatnonzero(is_high.any(axis=1 - axis)) for axis in (0, 1))
         kept = tuple(slice(max(each[0] - 1, 0), each[-1] + 2) for each in found)
-        core = Grid(tuple(a[part] for a, part in zip(self.grid.axes, kept, strict=True)), self.grid.log_density[kept])
-        return core.refined(self._log_density, (4, 4) if len(self.scales) > 1 else (16, 1))
+        return Grid(tuple(a[part] for a, part in zip(self.grid.axes, kept, strict=True)), self.grid.log_density[kept])
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return np.column_stack(self.fine.sample(count, rng)[1][: len(self.scales)])

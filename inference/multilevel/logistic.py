@@ -32,6 +32,7 @@ _BLOCK_VALUES = 2**20
 
 class GroupedLogistic(Grouped, LogisticPosterior):
     setup: LogisticSetup
+    method = "nuts"
     most_refits = 5
 
     def __init__(self, model: Model, setup: LogisticSetup) -> None:
@@ -48,7 +49,7 @@ class GroupedLogistic(Grouped, LogisticPosterior):
         self.effects.require_room(request.draws)
         self.vet(Problem(self.space, self.likelihood(rows.table)))
         run = self._run(rows.table, request)
-        self.rows, self.seed, self.method, self.route = rows, request.seed, "nuts", run.route
+        self.rows, self.seed, self.route = rows, request.seed, run.route
         self.draws, self.notes = self.named(run.draws), (*self.notes, *run.notes)
         try:
             is_proper = self.setup.weights.is_proper and self.effects.is_proper

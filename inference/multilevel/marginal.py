@@ -62,6 +62,8 @@ class Marginal:
         self.centre, self.rough_sigma = self._first_look()
         self.blocks = Blocks(summary, self.centre)
         self.others, self.size = len(summary.crossed), len(self.blocks.within) - 1
+        if self.others and setup.noise.is_learnt and self._is_explained():
+            raise perfect_fit()
         ends = np.cumsum([0, *(math.prod(setup.effects.shape(k)) * (k != main) for k in range(len(self.counts)))])
         self.segments = {k: slice(ends[k], ends[k + 1]) for k in range(len(self.counts)) if k != main}
 
@@ -217,6 +219,15 @@ class Marginal:
         targets = np.append(summary.within[:, -1], share * summary.between[:, -1])
         centre = np.linalg.lstsq(np.vstack([within, share * between]), targets, rcond=1e-6 * share)[0] / units
         return centre, residual / math.sqrt(spare) if spare > 0 and residual else setup.spread / 2
+
+    def _is_explained(self) -> bool:
+        """Whether the other groupings leave nothing of t within the main groups, with rows to spare."""
+        within, summary = self.blocks.within, self.summary
+        if summary.count <= self.size + np.count_nonzero(np.einsum("jaa->ja", summary.triangles)):
+            return False
+        ridge = 1e-10 * (within.diagonal() + (self.blocks.between**2).sum(axis=0))[:-1]
+        solution = np.append(np.linalg.solve(within[:-1, :-1] + np.diag(ridge + (ridge == 0)), within[:-1, -1]), -1.0)
+        return bool(solution @ within @ solution < 1e-13 * within[-1, -1])
 
 
 def perfect_fit() -> PosterityError:
