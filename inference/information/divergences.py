@@ -76,14 +76,15 @@ def _closed_form(p: Law, q: Law) -> float | None:
     (family, first), (other, second) = _standard(p), _standard(q)
     if not family or family != other:
         return None
-    if family == "gaussian":
+    if p.columns and q.columns and set(p.columns) == set(q.columns) and family == "gaussian":
+        order = [q.columns.index(name) for name in p.columns]
+        second = second[0][order], second[1][np.ix_(order, order)]
+    if family in ("gaussian", "log-gaussian"):
         return _gaussians(*first, *second)
     if family == "dirichlet":
         a, b = first[0], second[0]
         normalisers = gammaln(a.sum()) - gammaln(a).sum() - gammaln(b.sum()) + gammaln(b).sum()
         return float(normalisers + (a - b) @ (digamma(a) - digamma(a.sum())))
-    if family == "log-gaussian":
-        return _gaussians(*first, *second)
     (a, scale), (b, other_scale) = first, second
     return float(
         (a - b) * digamma(a)

@@ -4,10 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from ...tables.errors import PosterityError
 from .laws import Law, whole_atoms
+
+_MOMENTS = {"mean": "mean", "variance": "cov", "entropy": "entropy"}
 
 
 def scipy_law(source: Any, name: str) -> Law:
@@ -30,7 +33,33 @@ def gaussian_law(mean: Any, covariance: Any, columns: tuple[Any, ...]) -> Law:
     """Of one variable, or of several."""
     if len(columns) == 1:
         return scipy_law(stats.norm(np.ravel(mean)[0], np.sqrt(np.ravel(covariance)[0])), "The Gaussian")
-    return replace(_multivariate(stats.multivariate_normal(mean, covariance, allow_singular=True)), columns=columns)
+    spread = np.sqrt(np.diag(covariance))
+    standard = stats.multivariate_normal(None, covariance / np.outer(spread, spread), allow_singular=True)
+    law = _rescaled(standard, mean, spread, columns)
+    return replace(
+        law,
+        mean=lambda: mean,
+        variance=lambda: covariance,
+        entropy=lambda: 0.5 * np.linalg.slogdet(2 * np.pi * np.e * covariance)[1],
+        family="multivariate_normal",
+        parameters={"mean": mean, "cov": covariance},
+    )
+
+
+def _rescaled(standard: Any, loc: np.ndarray, spread: np.ndarray, columns: tuple[Any, ...]) -> Law:
+    """From units of each column's own spread. SciPy would take columns of unlike sizes for a singular matrix."""
+
+    def sample(count: int, rng: np.random.Generator) -> Any:
+        values = loc + spread * standard.rvs(count, random_state=rng)
+        return pd.DataFrame(values, columns=list(columns)) if isinstance(columns[0], str) else values
+
+    volume = np.log(spread).sum()
+    return Law(
+        sample,
+        lambda x: standard.logpdf((np.asarray(x) - loc) / spread) - volume,
+        entropy=lambda: standard.entropy() + volume,
+        columns=columns,
+    )
 
 
 def _support(source: Any, name: str) -> tuple[float, float]:
@@ -104,13 +133,7 @@ def _multivariate(source: Any) -> Law:
     logpdf = source.logpmf if is_discrete else getattr(source, "logpdf", None)
     law = Law(sample, logpdf, is_discrete=is_discrete, columns=tuple(range(width)), family=family)
     if family == "multivariate_normal":
-        if width == 1:
-            return gaussian_law(source.mean, source.cov, (0,))
-        known = {"mean": source.mean, "cov": source.cov}
-        entropy = 0.5 * np.linalg.slogdet(2 * np.pi * np.e * source.cov)[1]
-        return replace(
-            law, mean=lambda: source.mean, variance=lambda: source.cov, entropy=lambda: entropy, parameters=known
-        )
+        return gaussian_law(source.mean, source.cov, tuple(range(width)))
     if family == "multivariate_t":
         return student_law(source.df, source.loc, source.shape, tuple(range(width)))
     if family == "dirichlet":
@@ -118,26 +141,31 @@ def _multivariate(source: Any) -> Law:
     return replace(law, **{ours: getattr(source, theirs, None) for ours, theirs in _MOMENTS.items()})
 
 
-_MOMENTS = {"mean": "mean", "variance": "cov", "entropy": "entropy"}
-
-
 def student_law(nu: float, loc: Any, shape: Any, columns: tuple[Any, ...]) -> Law:
     """Student's t of one variable, or of several."""
     if len(columns) == 1:
         return scipy_law(stats.t(nu, np.ravel(loc)[0], np.sqrt(np.ravel(shape)[0])), "The Student t")
-    # In units of each column's own spread, or SciPy would take columns of unlike sizes for a singular matrix.
     spread = np.sqrt(np.diag(shape))
-    standard, volume = stats.multivariate_t(None, shape / np.outer(spread, spread), nu), np.log(spread).sum()
-    return Law(
-        lambda count, rng: loc + spread * standard.rvs(count, random_state=rng),
-        lambda x: standard.logpdf((np.asarray(x) - loc) / spread) - volume,
+    return replace(
+        _rescaled(stats.multivariate_t(None, shape / np.outer(spread, spread), nu), loc, spread, columns),
         mean=lambda: loc if nu > 1 else loc + np.inf,
         variance=lambda: shape * nu / (nu - 2) if nu > 2 else shape + np.inf,
-        entropy=lambda: standard.entropy() + volume,
-        columns=columns,
         family="multivariate_t",
         parameters={"nu": nu, "mean": loc, "cov": shape},
     )
+
+
+def conjugate_law(posterior: Any) -> Law | None:
+    """A new row under a closed-form fit of `Gaussian`, unless its columns are transformed or modelled apart."""
+    features, components = posterior.setup.features, posterior.scorer.components
+    if components.size != components.columns or any(each.steps for each in features.responses):
+        return None
+    belief, shape, names = components.belief, components.shape, tuple(posterior.target.names)
+    centre, matrix = belief.means[0] + features.origin, belief.root[0, 0] @ belief.root[0, 0].T / shape.rate[0]
+    if shape.power is None:
+        return gaussian_law(centre, matrix / 2, names)
+    nu = 2 * shape.power[0] - components.size
+    return student_law(nu, centre, matrix / nu, names)
 
 
 def elliptical_part(law: Law, kept: list[int], known: dict[int, float]) -> Law:

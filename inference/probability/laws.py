@@ -123,6 +123,13 @@ def single(law: Any) -> Law:
 
 def _of_density(fit: Fit) -> Law:
     """The distribution of a new row."""
+    from ..conjugate.closed import ClosedForm
+
+    if isinstance(fit.posterior, ClosedForm):
+        from .families import conjugate_law
+
+        if law := conjugate_law(fit.posterior):
+            return law
     predictive = fit.predict({name: [0.0] for name in fit.posterior.target.names})
     return single(_of_predictive(predictive)) if isinstance(predictive, NumericPredictive) else _of_vectors(predictive)
 
