@@ -74,37 +74,60 @@ class GaussianPrior:
         import pymc as pm
         import pytensor.tensor as pt
 
-        standard, dims = self.belief.rescaled(self.units), self.dims(by_class)
-        is_matrix = standard.size > 1
-        groups = slice(None) if len(standard.scatter) > 1 else 0
-        scatter = (standard.scatter[:, 0] if is_matrix else diagonals(standard.scatter))[groups]
-        if standard.knows_covariance:
-            root = pt.as_tensor(np.linalg.cholesky(scatter) if is_matrix else np.sqrt(scatter))
+        # The z_ variables are of the columns less `origin`, over `units`.
+        dims, units = self.dims(by_class), self.units
+        m, kappa, psi, nu = self.hyperparameters(by_class)
+        if self.belief.knows_covariance:
+            root = pt.as_tensor(np.linalg.cholesky(psi) if self.belief.size > 1 else np.sqrt(psi))
         else:
-            if is_matrix:
-                nu, scale = int(standard.dof[0]), np.linalg.cholesky(np.linalg.inv(scatter))
-                precision = pm.Wishart("z_precision", nu=nu, scale_chol=scale, dims=dims["z_precision"])
+            if self.belief.size > 1:
+                precision = pm.Wishart("z_precision", nu=int(nu), V=np.linalg.inv(psi), dims=dims["corr"])
                 covariance = pt.linalg.inv(precision)
                 sd = pt.sqrt(pt.diagonal(covariance, axis1=-2, axis2=-1))
                 corr = pm.Deterministic("corr", covariance / sd[..., None] / sd[..., None, :], dims=dims["corr"])
-            elif self._replaces_all(SPREADS):
-                sd = pt.ones(scatter.shape)
+            elif self.gives_every_spread:
+                sd = pt.ones(psi.shape)
             else:
-                sd = pm.Gamma("z_precision", alpha=standard.dof[0] / 2, beta=scatter / 2, dims=dims["sd"]) ** -0.5
-            sd = pm.Deterministic("sd", self._with_given(sd * self.units, SPREADS, dims["sd"]), dims=dims["sd"])
-            root = sd / self.units
-            root = pt.linalg.cholesky(corr) * root[..., None] if is_matrix else root
-        centre, spread = standard.means[slice(None) if by_class else 0], root / np.sqrt(standard.mean_rows[0])
-        if standard.knows_mean or self._replaces_all(["mean"]):
-            mean = pt.as_tensor(centre)
-        elif is_matrix:
-            mean = pm.MvNormal("z_mean", mu=centre, chol=spread, dims=dims["mean"])
+                sd = pm.Gamma("z_precision", alpha=nu / 2, beta=psi / 2, dims=dims["sd"]) ** -0.5
+            if self.given:
+                sd = self.declare_given(sd * units, dims["sd"], of_means=False) / units
+            pm.Deterministic("sd", sd * units, dims=dims["sd"])
+            root = pt.linalg.cholesky(corr) * sd[..., None] if self.belief.size > 1 else sd
+        if self.belief.knows_mean or self.gives_every_mean:
+            z_mean = pt.as_tensor(m)
+        elif self.belief.size > 1:
+            z_mean = pm.MvNormal("z_mean", mu=m, chol=root / kappa**0.5, dims=dims["mean"])
         else:
-            mean = pm.Normal("z_mean", mu=centre, sigma=spread, dims=dims["mean"])
-        mean = np.array(origin) + mean * self.units
-        if not standard.knows_mean:
-            mean = pm.Deterministic("mean", self._with_given(mean, ["mean"], dims["mean"]), dims=dims["mean"])
-        return mean, root * (self.units[:, None] if is_matrix else self.units)
+            z_mean = pm.Normal("z_mean", mu=m, sigma=root / kappa**0.5, dims=dims["mean"])
+        mean = np.array(origin) + z_mean * units
+        if not self.belief.knows_mean:
+            if self.given:
+                mean = self.declare_given(mean, dims["mean"], of_means=True)
+            mean = pm.Deterministic("mean", mean, dims=dims["mean"])
+        return mean, root * (units[:, None] if self.belief.size > 1 else units)
+
+    def declare_given(self, values: Any, dims: Sequence[str], of_means: bool) -> Any:
+        """Put the given priors in the place of some means or sds. A variable goes by its column's position."""
+        for kind, at, prior in self.given:
+            if (kind == "mean") == of_means:
+                variable = prior.declare(f"{kind}_{at}", dims=tuple(dims[:-1]) or None)
+                values = values[..., at].set(variable if of_means else variable ** SPREADS[kind])
+        return values
+
+    def hyperparameters(self, by_class: bool) -> tuple[np.ndarray, float, np.ndarray, float]:
+        """m, kappa, Psi and nu in standard units, in the shapes of the PyMC variables."""
+        standard = self.belief.rescaled(self.units)
+        psi = standard.scatter[:, 0] if standard.size > 1 else diagonals(standard.scatter)
+        m = standard.means if by_class else standard.means[0]
+        return m, float(standard.mean_rows[0]), psi if len(psi) > 1 else psi[0], float(standard.dof[0])
+
+    @property
+    def gives_every_mean(self) -> bool:
+        return sum(kind == "mean" for kind, _, _ in self.given) == len(self.units)
+
+    @property
+    def gives_every_spread(self) -> bool:
+        return sum(kind != "mean" for kind, _, _ in self.given) == len(self.units)
 
     def describe(self, names: Sequence[str], origin: Sequence[float]) -> dict[str, str]:
         """Each parameter's prior, in the data's units."""
@@ -125,25 +148,13 @@ class GaussianPrior:
         return lines
 
     def state(self) -> dict[str, Any]:
-        belief = {name: getattr(self.belief, name) for name in asdict(self.belief)}
         given = [[kind, at, prior.state()] for kind, at, prior in self.given]
-        return {"belief": belief, "units": self.units, "given": given, "mode_of": self.mode_of}
+        return {"belief": asdict(self.belief), "units": self.units, "given": given, "mode_of": self.mode_of}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "GaussianPrior":
         given = tuple((kind, at, Prior.restore(prior)) for kind, at, prior in state["given"])
         return cls(NormalWishart(**state["belief"]), state["units"], given, state["mode_of"])
-
-    def _replaces_all(self, kinds: Any) -> bool:
-        return sum(kind in kinds for kind, _, _ in self.given) == len(self.units)
-
-    def _with_given(self, values: Any, kinds: Any, dims: Sequence[str]) -> Any:
-        """Headers are labels and never variable names, so a column's variable goes by its position."""
-        for kind, at, prior in self.given:
-            if kind in kinds:
-                variable = prior.declare(f"{kind}_{at}", dims=tuple(dims[:-1]) or None)
-                values = values[..., at].set(variable ** SPREADS[kind] if kind in SPREADS else variable)
-        return values
 
 
 def given_priors(priors: Mapping[str, Prior], names: Sequence[str], others: Sequence[str] = ()) -> list[Given]:

@@ -29,7 +29,7 @@ class Mean:
     def of(cls, values: np.ndarray) -> "Mean":
         if len(values) < 2:
             return cls(float(values[0]) if len(values) else np.nan, np.nan)
-        return cls(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
+        return cls(float(values.mean()), float((values != values[0]).any() * values.std(ddof=1) / np.sqrt(len(values))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +74,17 @@ class Assessment:
 
     @cached_property
     def constant(self) -> int:
-        """The action that does best on the accepted rows without looking at them."""
-        return int(np.argmin(np.bincount(self.truth[self.accepted], minlength=len(self.classes)) @ self.matrix.values))
+        """The action that does best without looking at the rows."""
+        return int(np.argmin(np.bincount(self.truth, minlength=len(self.classes)) @ self.matrix.values))
 
     def loss(self, action: int | None = None) -> Mean:
-        """Over the accepted rows: of the rule, or of always taking one action."""
+        """Of the rule, or of always taking one action. Nothing is rejected: a constant would share in that gain."""
         return Mean.of(self._losses(action))
+
+    @property
+    def accepted_loss(self) -> Mean:
+        """Of the rule, on the rows that it does not reject."""
+        return Mean.of(self._losses(None)[self.accepted])
 
     @property
     def saving(self) -> Mean:
@@ -144,7 +149,7 @@ class Assessment:
         return np.where(self.rejection.applies(expected, proba), -1, positions)
 
     def _losses(self, action: int | None) -> np.ndarray:
-        return self.matrix.values[self.truth, self.actions if action is None else action][self.accepted]
+        return self.matrix.values[self.truth, self.matrix.best(self.proba)[0] if action is None else action]
 
 
 def _axis(each: Input, values: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ class LossMatrix:
 def _labelled(loss: Any, names: Sequence[str]) -> pd.DataFrame:
     """With the true classes as its index."""
     if isinstance(loss, str | PathLike):
-        table = as_table(loss, ReadOptions(missing=""))
+        table = as_table(loss, ReadOptions(missing=[""], header=1))
         headers = list(table.headers)
         for name in table.columns:
             table.resolve(name)

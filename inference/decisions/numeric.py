@@ -13,7 +13,7 @@ from ...tables.errors import NotAvailable, PosterityError
 from ..predictive import NumericPredictive, check_probability
 
 _TAIL = 1e-13  # Integrals stop at these quantiles, past which 1 - CDF is mostly rounding.
-_STEP = 1 / 12
+_STEP = 0.6
 _SCAN = [0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98]
 _BLOCK_VALUES = 2**17
 _SPELLINGS = "'squared', 'absolute', 'minkowski:1.5', 'quantile:0.9', or 'asymmetric:UNDER,OVER' as in 'asymmetric:3,1'"
@@ -134,8 +134,12 @@ class _Misses:
 
     def __init__(self, predictive: NumericPredictive, q: float) -> None:
         self.predictive, self.q = predictive, q
-        self.ends = dict(zip((-1, 1), predictive.quantile([_TAIL, 1 - _TAIL]), strict=True))
-        t = np.arange(-math.asinh((25 / q + 35) / math.pi), 2.5, _STEP / max(1, math.sqrt(q / 3)))
+        low, lower, upper, high = predictive.quantile([_TAIL, 0.25, 0.75, 1 - _TAIL])
+        self.ends = {-1: low, 1: high}
+        # The longer the tails, the smaller the part of the range that holds the mass, and the finer the rule must be.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            depth = np.nanmax(np.log((high - low) / (upper - lower)), initial=7.0).clip(max=60)
+        t = np.arange(-math.asinh((25 / q + 35) / math.pi), 2.5, _STEP / depth / max(1, math.sqrt(q / 3)))
         logits = math.pi * np.sinh(t)
         self.shares = np.exp(log_expit(logits))
         self.log_weights = q * log_expit(logits) + log_expit(-logits) + np.log(q * math.pi * np.cosh(t) * (t[1] - t[0]))
