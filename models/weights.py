@@ -123,7 +123,7 @@ class Weights:
         parts = [each[:, None] for each in self._declare_given(dims="class")]
         if len(self.shared):
             z = pm.Normal("z", mu=0.0, sigma=self._declare_sd(), dims=("contrast", "direction"))
-            parts.insert(0, pt.as_tensor(contrasts(len(classes))) @ z)
+            parts.insert(0, pm.Data("contrasts", contrasts(len(classes))) @ z)
         theta = pt.concatenate(parts, axis=1)
         pm.Deterministic("w", theta @ self.to_raw.T, dims=("class", "coef"))
         return theta

@@ -68,17 +68,19 @@ class StudentNoise(Likelihood):
         return gradient, curvature
 
     def guesses(self) -> list[Guess]:
-        """Least squares, and least trimmed squares, which a cluster of outliers far out in x does not move."""
+        """Least squares; least trimmed squares, which outliers do not move; and any rival curve through those."""
         theta = _least_squares(self.basis, self.target)
         if self.count <= 2 * len(theta):
             return [self._guess(theta, self.spread / 2, 10.0)]
-        trimmed = self.trimmed_fit
-        plain, robust = (self.target - self.basis @ each for each in (theta, trimmed))
-        floor, scale = 1e-12 * self.spread, _MAD_TO_SD * float(np.median(abs(robust)))
-        return [
-            self._guess(theta, max(float(plain.std()), floor), 10.0),
-            self._guess(trimmed, max(scale, floor), 2.0),
-        ]
+        guesses = [self._guess(theta, float(np.std(self.target - self.basis @ theta)), 10.0)]
+        distances = abs(self.target - self.basis @ self.trimmed_fit)
+        guesses.append(self._guess(self.trimmed_fit, _MAD_TO_SD * float(np.median(distances)), 2.0))
+        # The lower quartile of the distances is about a third of an sd, and stays small with half the rows far off.
+        if (far := distances > 10 * np.quantile(distances, 0.25)).mean() > 0.25:
+            rival = _trimmed(self.matrix[far])
+            scale = _MAD_TO_SD * float(np.median(abs(self.target - self.basis @ rival)[far]))
+            guesses += [self._guess(rival, scale, 2.0), self._guess(self.trimmed_fit, scale, 2.0)]
+        return guesses
 
     def rows_on_one_curve(self) -> int:
         """How many rows the trimmed fit passes through, but for rounding."""
@@ -90,28 +92,33 @@ class StudentNoise(Likelihood):
 
     @cached_property
     def trimmed_fit(self) -> np.ndarray:
-        """The best fit to half the rows that Rousseeuw and Van Driessen's (2006) concentration steps find."""
-        rng, width = np.random.default_rng(0), self.basis.shape[1]
-        # Sorting makes the search the same for any order of the rows.
-        order = np.lexsort(self.matrix.T[-2:])
-        rows = order[np.unique(np.linspace(0, self.count - 1, max(_SEARCH_ROWS, 4 * width)).astype(int))]
-        basis, target, half = self.basis[rows], self.target[rows], (len(rows) + width + 1) // 2
-
-        def concentrated(kept: np.ndarray, steps: int) -> tuple[float, np.ndarray, np.ndarray]:
-            for _ in range(steps):
-                theta = _least_squares(basis[kept], target[kept])
-                squares = (target - basis @ theta) ** 2
-                kept = squares.argpartition(half - 1)[:half]
-            return float(squares[kept].sum()), kept, theta
-
-        sizes = basis.std(axis=0) + 1e-9 * abs(basis).max(axis=0) + 1e-300
-        distances = np.linalg.norm((basis - np.median(basis, axis=0)) / sizes, axis=1)
-        subsets = [np.arange(len(rows)), distances.argsort()[:half], abs(target - np.median(target)).argsort()[:half]]
-        subsets += [rng.choice(len(rows), width, replace=False) for _ in range(_SUBSETS if width <= 12 else 0)]
-        return concentrated(min((concentrated(each, 3) for each in subsets), key=lambda found: found[0])[1], 10)[2]
+        return _trimmed(self.matrix)
 
     def _guess(self, theta: np.ndarray, sd: float, nu: float) -> Guess:
-        return Guess(theta[None], {**guessed_noise(self.scales[0], sd), self.scales[1].name: nu})
+        noise = guessed_noise(self.scales[0], max(sd, 1e-12 * self.spread))
+        return Guess(theta[None], {**noise, self.scales[1].name: nu})
+
+
+def _trimmed(matrix: np.ndarray) -> np.ndarray:
+    """Least trimmed squares on half the rows of [basis | t], by Rousseeuw and Van Driessen's (2006) search."""
+    rng, width = np.random.default_rng(0), matrix.shape[1] - 1
+    # Sorting makes the search the same for any order of the rows.
+    picks = np.unique(np.linspace(0, len(matrix) - 1, max(_SEARCH_ROWS, 4 * width)).astype(int))
+    rows = matrix[np.lexsort(matrix.T[-2:])[picks]]
+    basis, target, half = rows[:, :-1], rows[:, -1], min((len(rows) + width + 1) // 2, len(rows))
+
+    def concentrated(kept: np.ndarray, steps: int) -> tuple[float, np.ndarray, np.ndarray]:
+        for _ in range(steps):
+            theta = _least_squares(basis[kept], target[kept])
+            squares = (target - basis @ theta) ** 2
+            kept = squares.argpartition(half - 1)[:half]
+        return float(squares[kept].sum()), kept, theta
+
+    sizes = basis.std(axis=0) + 1e-9 * abs(basis).max(axis=0) + 1e-300
+    distances = np.linalg.norm((basis - np.median(basis, axis=0)) / sizes, axis=1)
+    subsets = [np.arange(len(rows)), distances.argsort()[:half], abs(target - np.median(target)).argsort()[:half]]
+    subsets += [rng.permutation(len(rows))[:width] for _ in range(_SUBSETS if width <= 12 else 0)]
+    return concentrated(min((concentrated(each, 3) for each in subsets), key=lambda found: found[0])[1], 10)[2]
 
 
 def _least_squares(basis: np.ndarray, target: np.ndarray) -> np.ndarray:

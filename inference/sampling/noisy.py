@@ -71,6 +71,13 @@ class NoisyDraws:
     def student(self) -> StudentTable:
         return StudentTable(np.exp(np.concatenate([tier[:, -1] for tier in self.digests.tiers])))
 
+    @cached_property
+    def standardised(self) -> tuple[np.ndarray, np.ndarray]:
+        """Uncorrelated draws of unit variance, and the matrix that turns them into the weights less their mean."""
+        count = len(self.sigma)
+        standard, root = np.linalg.qr((self.digests.values - self.digests.mean)[:, : self.width])
+        return (standard * math.sqrt(count)).astype(np.float32), root / math.sqrt(count)
+
     def curves(self, matrix: np.ndarray, tier: int = -1) -> np.ndarray:
         return self.level + self.digests.tiers[tier][:, : self.width] @ matrix.T
 
@@ -116,16 +123,18 @@ class Curve:
         return self._each(None, lambda tier, rows: self._smoothed(tier, rows, width).logpdf(t[rows]))
 
     def quantile(self, q: float) -> np.ndarray:
-        weights = self.draws.digests.values[:, : self.draws.width]
-        below, share = divmod(q * (len(weights) - 1), 1)
+        standard, root = self.draws.standardised
+        below, share = divmod(q * (len(standard) - 1), 1)
+        # In units of each row's sd, single precision keeps far more digits than the draws have, at twice the speed.
+        directions = (self.matrix @ root.T / np.maximum(self.sd, 1e-300)[:, None]).astype(np.float32)
 
         def compute(_: int, rows: np.ndarray) -> np.ndarray:
-            curves = self.matrix[rows] @ weights.T
+            curves = directions[rows] @ standard.T
             curves.partition(int(below))
             low = curves[:, int(below)]
             return low + share * (curves[:, int(below) + 1 :].min(axis=1) - low) if share else low
 
-        return self.draws.level + self._each(None, compute)
+        return Curve.moments(self)[0] + self.sd * self._each(None, compute)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         picks = rng.integers(len(self.draws.sigma), size=count)

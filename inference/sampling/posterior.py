@@ -46,12 +46,13 @@ class SampledPosterior(Posterior, ABC):
         raise NotAvailable("This model cannot be refitted.")
 
     def estimates(self) -> pd.Series:
-        return self._parameters.mean()
+        first = self._parameters.iloc[0]  # Taken off first, so that a fixed value comes back exactly.
+        return ((self._parameters - first).mean() + first).rename(None)
 
     def summary(self, prob: float) -> pd.DataFrame:
         values = self._parameters.to_numpy(dtype=float)
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        sd = values.std(axis=0, ddof=min(1, len(values) - 1))
+        sd = (values - values[0]).std(axis=0, ddof=min(1, len(values) - 1))
         return pd.DataFrame({"mean": self.estimates(), "sd": sd, "lower": lower, "upper": upper, **self._diagnostics})
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:

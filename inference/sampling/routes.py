@@ -177,8 +177,8 @@ def for_mode(problem: Problem) -> tuple[Problem, dict[str, int]]:
 def _maximum_posterior(problem: Problem) -> Answer:
     (plain, marginal), space = for_mode(problem), problem.space
     held, scales = list(marginal.values()), set(plain.plain) - {slot.name for slot in space.given}
-    start = replace(problem, plain=scales).peaks(marginal=True)[0].centre
-    mode = plain.climb(start, held)
+    peaks = replace(problem, plain=scales).peaks(marginal=True)
+    mode = max((plain.climb(each.centre, held) for each in peaks), key=lambda each: each.height)
     if any(not slot.prior.is_gaussian_or_flat for slot in space.given):
         mode = _polished(plain, mode, held)
     elif not mode.converged:
