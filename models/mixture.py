@@ -81,11 +81,12 @@ class MixtureSetup:
         if priors := self.own_priors("mean"):
             mean = pt.stack([prior.declare(f"mean_{k}", dims="component") for k, prior in enumerate(priors)], axis=-1)
         else:
-            mean = self.centre + self.spread * pm.Normal("z", sigma=WEAK_SD, dims=("component", "column"))
+            z = pm.Normal("z", sigma=WEAK_SD, dims=("component", "column"))
+            mean = pm.Data("centre", self.centre, dims="column") + pm.Data("spread", self.spread, dims="column") * z
         return pm.Deterministic("mean", mean, dims=("component", "column"))
 
-    def declare_covariances(self) -> Any:
-        """Add the covariances to the current PyMC model, and give them in the data's units."""
+    def declare_precisions(self) -> Any:
+        """Add the covariances to the current PyMC model, and give their inverses in the data's units."""
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -94,10 +95,15 @@ class MixtureSetup:
             sd = pt.stack([prior.declare(f"sd_{k}", dims="component") for k, prior in enumerate(priors)], axis=-1)
             root = sd[..., None]
             if len(priors) > 1:
-                root = root * pm.LKJCorr("correlation_root", n=len(priors), eta=LKJ_SHAPE, dims=dims)
-            return pm.Deterministic("covariance", root @ root.mT, dims=dims)
-        precision = pm.Wishart("precision", nu=self.freedom, V=np.linalg.inv(self.scatter), dims=dims)
-        return pm.Deterministic("covariance", pt.linalg.inv(precision) * np.outer(self.spread, self.spread), dims=dims)
+                root = root * pm.LKJCorr("correlation_root", len(priors), LKJ_SHAPE, size=self.components, dims=dims)
+            covariance = pm.Deterministic("covariance", root @ root.mT, dims=dims)
+            return pt.linalg.inv(covariance) if len(priors) > 1 else 1 / covariance
+        # As pm.Data, these let the compiled model serve other data.
+        root = pm.Data("scale_root", np.linalg.cholesky(np.linalg.inv(self.scatter)), shape=self.scatter.shape)
+        standard = pm.Wishart("precision", nu=self.freedom, scale_chol=root, dims=dims)
+        precision = standard / pm.Data("units", np.outer(self.spread, self.spread))
+        pm.Deterministic("covariance", pt.linalg.inv(precision), dims=dims)
+        return precision
 
     def describe(self) -> dict[str, str]:
         """Each parameter's prior, in the data's units."""
@@ -127,7 +133,7 @@ class Mixture(Model[MixtureSetup]):
     """Each row comes from one of several Gaussians, and which one is unknown.
 
         pi ~ Dirichlet(2)
-        mu_k ~ Normal(the data's mean, 2.5 x the data's sd)
+        mu_k ~ Normal(the data's mean, 2.5 x their sd, or wider if rows lie far out)
         Sigma_k ~ InverseWishart(D + 2, Psi)
         x ~ sum_k pi_k Normal(mu_k, Sigma_k)
 
@@ -180,9 +186,11 @@ class Mixture(Model[MixtureSetup]):
         if len(table) < self.components:
             raise PosterityError(f"{self.components} components need as many rows. {rows.account} Use fewer.")
         x = np.column_stack(design.values(table))
-        centre, spread = x.mean(axis=0), x.std(axis=0)
-        z = (x - centre) / spread
-        widths = np.array([_cluster_width(column, self.components) for column in z.T])
+        centre, sd = x.mean(axis=0), x.std(axis=0)
+        z = (x - centre) / sd
+        # A small cluster can lie many sds out, so the prior on the means keeps every row within two of its own sds.
+        spread = sd * np.maximum(1, abs(z).max(axis=0) / (2 * WEAK_SD))
+        widths = np.array([_cluster_width(column, self.components) for column in z.T]) * sd / spread
         scatter = (z.T @ z / len(z) + _RIDGE * np.eye(width)) * np.outer(widths, widths)
         given = dict(self.priors or {})
         concentration = _concentration(given.pop("weight")) if "weight" in given else CONCENTRATION
@@ -194,12 +202,12 @@ class Mixture(Model[MixtureSetup]):
 
         with pm.Model(coords=setup.coords) as model:
             x = pm.Data("x", setup.observed(table), dims=("obs", "column"))
-            mean, covariance = setup.declare_means(), setup.declare_covariances()
-            parts = [pm.MvNormal.dist(mu=mean[k], cov=covariance[k]) for k in range(setup.components)]
+            mean, precision = setup.declare_means(), setup.declare_precisions()
             if setup.components == 1:
-                pm.MvNormal("y", mu=mean[0], cov=covariance[0], observed=x, dims=("obs", "column"))
+                pm.MvNormal("y", mu=mean[0], tau=precision[0], observed=x, dims=("obs", "column"))
             else:
                 weight = pm.Dirichlet("weight", a=np.full(setup.components, setup.concentration), dims="component")
+                parts = [pm.MvNormal.dist(mu=mean[k], tau=precision[k]) for k in range(setup.components)]
                 pm.Mixture("y", w=weight, comp_dists=parts, observed=x, dims=("obs", "column"))
         return model
 

@@ -75,7 +75,7 @@ def _with_model(model: Any, stored: Stored, var_name: str | None, request: Reque
             "pm.set_data, and adopt again."
         )
     values = {each.name: held.values[each.name] for each in anatomy.free}
-    values |= anatomy.derived(values)
+    values |= anatomy.derived(values, anatomy.kept)
     draws = anatomy.as_draws(values, held.chains, held.sample_stats)
     outcome = stored.outcome(draws)
     evidence = engines.evidence_of(anatomy, draws, stored.convergence, request)

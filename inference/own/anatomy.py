@@ -16,7 +16,7 @@ from pytensor.graph.basic import Constant
 
 from ...tables.errors import NotAvailable, PosterityError, listed
 from ..posterior import Draws, chains_for
-from .graphs import PYTHON, Values, batched, detached, sources, stand_in, with_inputs
+from .graphs import PYTHON, Compiling, Values, batched, detached, sources, stand_in, with_inputs
 
 _IMPROPER = ("flat", "half_flat", "icar")
 _FEW_ROWS = 100
@@ -36,14 +36,15 @@ def value_of(variable: Any) -> np.ndarray:
     return np.asarray(variable.eval(mode=PYTHON))
 
 
-class Anatomy:
+class Anatomy(Compiling):
     """A private copy of a model. `normalised` names the Potentials that are known to leave it a true density."""
 
     def __init__(self, model: pm.Model, normalised: Sequence[str] = ()) -> None:
-        self.model = detached(model)
+        self.model, self._order = detached(model), list(model.named_vars)
         self.free = list(self.model.free_RVs)
         self.potentials = [each for each in self.model.potentials if each.name not in normalised]
-        self.observed = {each.name: value_of(self.model.rvs_to_values[each]) for each in self.model.observed_RVs}
+        observed = (self.model[each.name] for each in model.observed_RVs)
+        self.observed = {each.name: value_of(self.model.rvs_to_values[each]) for each in observed}
         self.discrete = [each.name for each in self.free if np.dtype(each.dtype).kind != "f"]
         if not self.free:
             raise PosterityError("The model has no free variable, so there is nothing to infer. Give one a prior.")
@@ -71,7 +72,8 @@ class Anatomy:
             rows = counts & set(shape)
             given = [each for each in sources([variable], self.free) if isinstance(each, Constant | SharedVariable)]
             is_data = (rows & set(value_of(each).shape) for each in given if isinstance(each.type, pt.TensorType))
-            return bool(rows) and (max(rows) > _FEW_ROWS or any(is_data))
+            is_imputed = bool(sources([variable], self.free) & set(self.model.observed_RVs))
+            return is_imputed or (bool(rows) and (max(rows) > _FEW_ROWS or any(is_data)))
 
         return [each.name for each, shape in zip(found, shapes, strict=True) if not follows_rows(each, shape)]
 
@@ -79,13 +81,11 @@ class Anatomy:
     def data(self) -> dict[str, np.ndarray]:
         return {each.name: value_of(each) for each in self.model.data_vars}
 
-    def derived(self, values: Values) -> dict[str, np.ndarray]:
-        """The kept Deterministics at draws of the free variables."""
+    def derived(self, values: Values, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """Some Deterministics at draws of the free variables."""
         count = len(values[self.free[0].name])
-        found = self.function([self.model[name] for name in self.kept])(values) if self.kept else []
-        return {
-            name: np.broadcast_to(each, (count, *each.shape[1:])) for name, each in zip(self.kept, found, strict=True)
-        }
+        found = self.function([self.model[name] for name in names])(values) if names else []
+        return {name: np.broadcast_to(each, (count, *each.shape[1:])) for name, each in zip(names, found, strict=True)}
 
     def function(self, outputs: Sequence[Any]) -> Callable[[Values], list[np.ndarray]]:
         """Some of the model's variables as a function of draws of the free ones."""
@@ -94,7 +94,7 @@ class Anatomy:
     def as_draws(self, values: Values, chains: int, sample_stats: Values | None = None) -> Draws:
         """With the model's dims and coords, and its variables in the order that it declares them."""
         dims = {name: list(each) for name, each in self.model.named_vars_to_dims.items() if None not in each}
-        ordered = {name: values[name] for name in self.model.named_vars if name in values}
+        ordered = {name: values[name] for name in self._order if name in values}
         dims = {name: each for name, each in dims.items() if name in values}
         used = {dim for each in dims.values() for dim in each}
         coords = {dim: list(labels) for dim, labels in self.model.coords.items() if dim in used and labels is not None}

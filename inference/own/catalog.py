@@ -1,6 +1,7 @@
 """Any catalog model, from its definition alone."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from types import get_original_bases
 from typing import Any, get_args, get_origin
 
@@ -11,10 +12,11 @@ from ...models.base import Model
 from ...tables.design import Design
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.evaluation import labels_of
+from ...tables.expressions import column
 from ...tables.read import as_table
 from ...tables.response import Response
 from ...tables.rows import Rows
-from ...tables.survey import Input, Label
+from ...tables.survey import Input, Label, survey
 from ...tables.table import Table
 from ..posterior import Draws, Evidence, Request
 from .anatomy import Anatomy, value_of
@@ -33,6 +35,7 @@ class FormulaLayout:
     model: Model
     setup: Any
     has_data: bool
+    groupings: tuple[Input, ...]  # The formula's other columns, which the design leaves to the model.
 
     @property
     def design(self) -> Design:
@@ -54,13 +57,14 @@ class FormulaLayout:
 
     @property
     def predictors(self) -> tuple[Input, ...]:
-        return self.design.predictors if self.design.outcome else ()
+        return (*self.design.predictors, *self.groupings) if self.design.outcome else ()
 
     def new_rows(self, new: Any) -> Table:
         return as_table(new)
 
     def select(self, table: Table) -> Table:
-        return self.design.select(table)
+        inputs = (*self.design.predictors, *self.groupings)
+        return table.select([each.label for each in inputs], [each.label for each in inputs if each.levels is not None])
 
     def data(self, table: Table) -> dict[str, np.ndarray]:
         if self.has_data:
@@ -79,13 +83,16 @@ class FormulaLayout:
 
 
 class CatalogPosterior(DefinedPosterior):
-    def __init__(self, model: Model, setup: Any, rows: Rows | None, request: Request) -> None:
+    def __init__(
+        self, model: Model, setup: Any, rows: Rows | None, request: Request, groupings: Sequence[Input] = ()
+    ) -> None:
         if not isinstance(getattr(setup, "design", None), Design):
             raise PosterityError(
                 f"{type(model).__name__}.bind must return an object whose `design` is the formula's Design, as from "
                 "Design.learn(self.parsed(rows), rows, self.response)."
             )
-        table = _stand_in_rows(setup.design) if rows is None else rows.table
+        self.groupings = tuple(groupings) if rows is None else _groupings(model, setup.design, rows)
+        table = _stand_in_rows(setup.design, self.groupings) if rows is None else rows.table
         is_built = type(model).build is not Model.build and rows is not None
         super().__init__(
             Anatomy(model.build(table.frame) if is_built else model.define(setup, table), ["jacobian"]), request
@@ -101,9 +108,8 @@ class CatalogPosterior(DefinedPosterior):
             self.lacks(str(reason), tuple(anatomy.observed))
             return
         offered = self.setup.data(table) if hasattr(self.setup, "data") else {}
-        layout = FormulaLayout(
-            self.model, self.setup, all(np.array_equal(offered.get(k, ()), v) for k, v in y.data.items())
-        )
+        has_data = all(np.array_equal(offered.get(name, ()), each) for name, each in y.data.items())
+        layout = FormulaLayout(self.model, self.setup, has_data, self.groupings)
         self.describe(y, layout, table if self._has_rows else None, some)
         if len(y.values) != len(table) or not np.allclose(self._modelled(table), y.values, rtol=1e-9, atol=0):
             raise PosterityError(
@@ -146,16 +152,29 @@ class CatalogPosterior(DefinedPosterior):
     def state(self) -> dict[str, Any]:
         if not hasattr(self.setup, "state"):
             raise NotAvailable(f"To be saved, {type(self.setup).__name__} needs `state` and `restore` methods.")
-        return {**self.sampled_state(), "from_definition": True, "setup": self.setup.state(), "seed": self.request.seed}
+        own = {"setup": self.setup.state(), "groupings": list(map(asdict, self.groupings)), "seed": self.request.seed}
+        return {**self.sampled_state(), "from_definition": True, **own}
 
 
 def setup_class(model: Model) -> Any:
-    """The `Setup` of `Model[Setup]`, from the model's own code and never from a file."""
+    """What `bind` says it returns, or the `Setup` of `Model[Setup]`: from the model's code, and never from a file."""
     for kind in type(model).__mro__:
+        if isinstance(stated := getattr(vars(kind).get("bind"), "__annotations__", {}).get("return"), type):
+            return stated
         for base in get_original_bases(kind):
             if get_origin(base) is Model:
                 return get_args(base)[0]
     raise NotAvailable(f"To be loaded, {type(model).__name__} must name its setup, as in class Mine(Model[MySetup]).")
+
+
+def _groupings(model: Model, design: Design, rows: Rows) -> tuple[Input, ...]:
+    known = {each.label for each in design.predictors}
+    others = [column(name) for name in model.parsed(rows).predictors if name not in known]
+    return (
+        tuple(survey(others, rows, {}, [each for each in others if each.label in rows.labels]).values())
+        if others
+        else ()
+    )
 
 
 def _some_response(design: Design) -> dict[str, Any]:
@@ -168,10 +187,10 @@ def _some_response(design: Design) -> dict[str, Any]:
     return dict.fromkeys(design.outcome.expression.columns, typical)
 
 
-def _stand_in_rows(design: Design) -> Table:
+def _stand_in_rows(design: Design, groupings: Sequence[Input]) -> Table:
     """Rows to define the model on, for a fit that was saved without its own."""
     columns: dict[str, Any] = {}
-    for each in design.predictors:
+    for each in (*design.predictors, *groupings):
         values = np.linspace(each.low, each.high, _STAND_IN_ROWS)
         if each.levels is not None:
             columns[each.label] = pd.Categorical([each.levels[k % len(each.levels)] for k in range(_STAND_IN_ROWS)])

@@ -25,7 +25,7 @@ from .naming import flattened
 from .observed import observed_of
 from .outcome import Outcome, no_evidence
 from .posterior import GraphPosterior
-from .relabelling import with_own_names
+from .relabelling import dataset, with_own_names
 from .stored import Stored
 
 _REFIT_DRAWS = 2000
@@ -117,7 +117,14 @@ class OwnPosterior(DefinedPosterior):
 
     def relabelled(self, tree: dict[str, Any]) -> dict[str, Any]:
         tree = with_own_names(tree, self.anatomy, self.y.name if self.is_pointwise else None)
-        return self.adopted.merged(tree) if self.adopted else tree
+        if self.adopted:
+            return self.adopted.merged(tree)
+        if "log_likelihood" in tree:  # There is room for arrays of rows x draws.
+            names = [each.name for each in self.anatomy.model.deterministics if each.name not in self.draws.values]
+            derived = self.anatomy.derived(self.draws.values, names)
+            by_chain = {name: each.reshape(self.draws.chains, -1, *each.shape[1:]) for name, each in derived.items()}
+            tree["posterior"] = tree["posterior"].assign(dataset(self.anatomy, by_chain, ("chain", "draw")))
+        return tree
 
     def _indices(self, data: dict[str, np.ndarray]) -> dict[str, int]:
         """The `pm.Data` that pick from another array, each with that array's length."""

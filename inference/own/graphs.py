@@ -5,6 +5,7 @@ Arrays do the work, so PyTensor's Python back end is as quick here as compiled c
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from ...tables.errors import PosterityError
 
 Values = Mapping[str, np.ndarray]
 PYTHON = Mode("py", "fast_compile")
+_REWRITES = ("canonicalize", "stabilize", "specialize")  # These keep the far tails, as in ln(1 - sigmoid(x)).
+_FOR_C = ("cxx_only", "local_usmm")  # These look for a BLAS library to link to, and warn without one.
 
 
 @node_rewriter([pt.softplus, pt.log1mexp, pt.clip])
@@ -80,7 +83,7 @@ def batched(
     """
     # PyMC's parameter checks judge a whole array at once, which would let one row spoil the others.
     unchecked = dfs_rewriter(local_remove_check_parameter)
-    plain = rewrite_graph(clone_replace(list(outputs)), ("canonicalize", "stabilize", "specialize"), unchecked)
+    plain = rewrite_graph(clone_replace(list(outputs)), _REWRITES, unchecked, exclude=_FOR_C)
     many = [pt.tensor(each.name, dtype=each.dtype, shape=(None, *each.type.shape)) for each in drawn]
     found = vectorize_graph(plain, dict(zip(drawn, many, strict=True)))
     found = [each if each.ndim > one.ndim else each[None] for each, one in zip(found, plain, strict=True)]
@@ -88,9 +91,16 @@ def batched(
     inputs = [each for each in (*many, *fixed) if each in used]
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         function = pytensor.function(inputs, found, mode=_ARRAYS, on_unused_input="ignore")
+    return partial(_call, function, [(each.name, each.dtype) for each in inputs])
 
-    def call(values: Values) -> list[np.ndarray]:
-        with np.errstate(all="ignore"), pytensor.config.change_flags(mode="FAST_COMPILE"):
-            return function(*(np.asarray(values[each.name], dtype=each.dtype) for each in inputs))
 
-    return call
+def _call(function: Any, inputs: Sequence[tuple[str, str]], values: Values) -> list[np.ndarray]:
+    with np.errstate(all="ignore"), pytensor.config.change_flags(mode="FAST_COMPILE"):
+        return function(*(np.asarray(values[name], dtype=dtype) for name, dtype in inputs))
+
+
+class Compiling:
+    """Keeps compiled functions in cached properties, and makes them again after being pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}

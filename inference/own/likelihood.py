@@ -1,6 +1,7 @@
 """One observed variable's distribution at each draw and each row, exactly as PyMC states it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from ..distributions import log_sum_exp
 from .anatomy import family
-from .graphs import PYTHON, Values, batched, sources
+from .graphs import PYTHON, Compiling, Values, batched, sources
 
 VALUE = "observed value"
 
@@ -46,13 +47,17 @@ _SCIPY = {
 }
 
 
-class Likelihood:
+class Likelihood(Compiling):
     """`variable` is computed from inputs: those in `drawn` come with an axis of draws, and those in `data` without.
 
     Methods take the inputs' values by name, with the observations under `VALUE`, and give draws x rows.
     """
 
     def __init__(self, variable: Any, drawn: Sequence[Any], data: Sequence[Any], value: Any) -> None:
+        # The variable was made for the training rows, and its density would insist on their number.
+        if (batch := value.ndim - getattr(variable.owner.op, "ndim_supp", value.ndim)) > 0:
+            with suppress(NotImplementedError):
+                variable = change_dist_size(variable, tuple(value.shape[axis] for axis in range(batch)))
         self.variable, self.drawn, self.value = variable, list(drawn), value
         self.family, self.is_discrete = family(variable), np.dtype(variable.dtype).kind != "f"
         self._fixed = [*data, value]
@@ -123,7 +128,8 @@ class Likelihood:
             return np.asarray(found).reshape(count * repeats, *shape)
         inputs, function = self._simulator
         drawn, found = {each.name for each in self.drawn}, []
-        reseed_rngs([each for each in function.get_shared() if not isinstance(each.type, pt.TensorType)], rng)
+        generators = [each for each in function.get_shared() if not isinstance(each.type, pt.TensorType)]
+        reseed_rngs(generators, int(rng.integers(2**62)))
         with np.errstate(all="ignore"), pytensor.config.change_flags(mode="FAST_COMPILE"):
             for draw in range(count):
                 values = (given[v.name][draw] if v.name in drawn else given[v.name] for v in inputs)
@@ -145,17 +151,13 @@ class Likelihood:
     def _logcdf(self) -> Callable[[Values], list[np.ndarray]] | None:
         try:
             return self._function([pm.logcdf(self.variable, self.value)])
-        except NotImplementedError:
+        except (NotImplementedError, TypeError):  # Some families have a CDF for one value at a time only.
             return None
-
-    @cached_property
-    def _resized(self) -> Any:
-        return change_dist_size(self.variable, self.value.shape[: self.value.ndim - self.variable.owner.op.ndim_supp])
 
     @cached_property
     def _mean(self) -> Callable[[Values], list[np.ndarray]] | None:
         try:
-            return self._function([symbolic_mean(self._resized)])
+            return self._function([symbolic_mean(self.variable)])
         except (NotImplementedError, UndefinedMomentException):
             return None
 
@@ -163,7 +165,7 @@ class Likelihood:
     def _simulator(self) -> tuple[list[Any], Any]:
         """For a family that PyMC builds from others, which cannot be drawn for many parameter values at once."""
         repeats = pt.lscalar("repeats")
-        variable = change_dist_size(self._resized, (repeats,), expand=True)
+        variable = change_dist_size(self.variable, (repeats,), expand=True)
         used = sources([variable], ())
         inputs = [each for each in (*self.drawn, *self._fixed) if each in used]
         with pytensor.config.change_flags(mode="FAST_COMPILE"):

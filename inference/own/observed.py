@@ -1,13 +1,17 @@
 """Which of a model's arrays follow its rows, and so whether its likelihood can be had at other rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.op import RNGConsumerOp
 
 from ...tables.errors import NotAvailable, listed
 from .anatomy import Anatomy, family, value_of
@@ -16,6 +20,7 @@ from .likelihood import VALUE, Likelihood
 
 _BLOCK_VALUES = 2**22
 _PROBED_ROWS = 200
+_BAKED = "its predictors are built into the graph as constants. Wrap each in pm.Data, as in x = pm.Data('x', values)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,41 +73,55 @@ def observed_of(anatomy: Anatomy, name: str, draws: Values) -> Observed:
             "left out. Write the likelihood of each row given the earlier ones."
         )
     arrays = {
-        each: found
+        each: value_of(others.get(each, each))
         for each in sources([variable], [*drawn, *others])
-        if isinstance(each, Constant | SharedVariable) and isinstance(each.type, pt.TensorType)
-        if (found := value_of(each)).shape[:1] == values.shape[:1]
-    } | {
-        each: anatomy.observed[each.name]
-        for each in others
-        if anatomy.observed[each.name].shape[:1] == values.shape[:1]
+        if _is_array(others.get(each, each))
     }
+    arrays = {each: found for each, found in arrays.items() if found.shape[:1] == values.shape[:1]}
     own = sources([model.rvs_to_values[variable]], ())
-    declared = [each for each in model.named_vars.values() if each in arrays]
-    data = {each.name: arrays[each] for each in declared if each not in own}
-    names = {each: each.name if each in declared else f"constant {k}" for k, each in enumerate(arrays)}
-    lifted = {each: stand_in(each, names[each], any_rows=True) for each in arrays}
-    aliases = tuple(names[each] for each in arrays if each in own)
-    constants = {names[each]: found for each, found in arrays.items() if each not in declared and each not in own}
-    try:
-        likelihood = _likelihood(variable, drawn, others, lifted)
-        data, constants = ({k: v for k, v in part.items() if k in likelihood.needs} for part in (data, constants))
-        baked = (
-            "its predictors are built into the graph as constants. Wrap each in pm.Data, as in x = pm.Data('x', values)"
-        )
-        found = Observed(name, likelihood, values, data, constants, aliases, obstacle=baked if constants else "")
-        if _agrees(found, whole, draws):
-            return found
-    except (ValueError, TypeError, IndexError, AssertionError):
-        pass  # The graph holds some other array of the training rows' length.
+    declared = {each: arrays[each] for each in model.named_vars.values() if each in arrays}
+    data = {each.name: found for each, found in declared.items() if each not in own}
+    # A constant may have as many values as there are rows by chance, so the second try leaves constants alone.
+    for tried in (arrays, declared)[: 1 + (len(declared) < len(arrays))]:
+        names = {each: each.name if each in declared else f"constant {k}" for k, each in enumerate(tried)}
+        lifted = {each: stand_in(each, names[each], any_rows=True) for each in tried}
+        # These errors are how a graph shows that it holds some other array of the training rows' length.
+        with suppress(ValueError, TypeError, IndexError, AssertionError):
+            likelihood = _likelihood(variable, drawn, others | _summaries(anatomy, variable, tried), lifted)
+            needed = {names[each]: tried[each] for each in tried if each not in own and names[each] in likelihood.needs}
+            constants = {key: each for key, each in needed.items() if key not in data}
+            aliases = tuple(names[each] for each in tried if each in own)
+            used = {key: each for key, each in data.items() if key in needed}
+            found = Observed(name, likelihood, values, used, constants, aliases, obstacle=_BAKED if constants else "")
+            if _agrees(found, whole, draws):
+                return found
     latent = [each.name for each in anatomy.free if len(values) in draws[each.name].shape[1:]]
     obstacle = (
         f"{listed(latent)} has a value for each training row. Integrate it out, or index it by a pm.Data"
         if latent
-        else "a row's distribution depends on the other rows or on their number, as in x - x.mean() or a fixed shape. "
+        else "a row's distribution depends on the other rows or on their number, as in a lag or a fixed shape. "
         "Do that arithmetic outside the model, and keep only what belongs to each row in pm.Data"
     )
     return Observed(name, whole, values, data, {}, is_separable=False, obstacle=obstacle)
+
+
+def _is_array(variable: Any) -> bool:
+    return isinstance(variable, Constant | SharedVariable) and isinstance(variable.type, pt.TensorType)
+
+
+def _summaries(anatomy: Anatomy, variable: Any, arrays: dict[Any, np.ndarray]) -> dict[Any, Any]:
+    """Figures that the graph takes from all the rows, such as x.mean(), as constants: new rows must not move them."""
+    count, found = len(anatomy.observed[variable.name]), {}
+    random, of_rows = {*anatomy.model.basic_RVs}, set(arrays)
+    for node in toposort([variable], blockers=[*anatomy.free, *arrays]):
+        if isinstance(node.op, RNGConsumerOp | MeasurableOp) or random & set(node.inputs):
+            random |= set(node.outputs)
+        elif of_rows & set(node.inputs):
+            of_rows |= set(node.outputs)
+            for each in (each for each in node.outputs if getattr(each, "dtype", "").startswith("float")):
+                if count not in (value := value_of(each)).shape:
+                    found[each] = pt.constant(value)
+    return found
 
 
 def _likelihood(variable: Any, drawn: dict[Any, Any], fixed: dict[Any, Any], lifted: dict[Any, Any]) -> Likelihood:

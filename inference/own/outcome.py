@@ -116,9 +116,14 @@ class OutcomePosterior(SampledPosterior, ABC):
         return pd.DataFrame({"mean": mean, "sd": sd, "lower": mean - reach, "upper": mean + reach})
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
+        self.observed(rows.table.take(slice(1)))  # A model without scored rows says here what it lacks.
         if self.method in POINT_METHODS:
             raise NotAvailable("A point estimate has no draws to leave a row out of. Use folds, or method='auto'.")
         return super().leave_one_out(rows, part)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The evidence is found now, since the means of finding it do not pickle."""
+        return {**vars(self), "found_evidence": self.found_evidence, "_find_evidence": None}
 
     def sampled_state(self) -> dict[str, Any]:
         return {**super().sampled_state(), "errors": self.errors}

@@ -5,12 +5,14 @@ from abc import ABC
 from collections.abc import Callable
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.table import Table
 from ..classes import ClassPredictive
+from ..density import DensityPredictive
 from ..distributions import Distribution, log_sum_exp
 from ..posterior import Draws, Target
 from ..predictive import NumericPredictive, Predictive
@@ -32,6 +34,13 @@ class GraphPosterior(OutcomePosterior, ABC):
     setup: Any = None
     layout: Layout
     training: Table | None = None
+
+    def __getstate__(self) -> Any:
+        """A PyMC graph holds closures, which only cloudpickle can write."""
+        return cloudpickle.dumps(super().__getstate__())
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def describe(self, observed: Observed, layout: Layout, training: Table | None, some: Values) -> None:
         """Settle what the scores are about. `some` are a few draws."""
@@ -109,7 +118,8 @@ class GraphPosterior(OutcomePosterior, ABC):
             below, (mean, variance) = likelihood.cdf(given), likelihood.moments(given)
             if below is None or mean is None or variance is None:
                 new = likelihood.sample(given, count, rng)
-                below, mean = (new <= given[VALUE] if below is None else below), (new if mean is None else mean)
+                below = np.clip(new <= given[VALUE], 1e-4, 1 - 1e-4) if below is None else below
+                mean = new if mean is None else mean
                 variance = (new - mean) ** 2 if variance is None else variance
             if likelihood.family in ("t", "cauchy"):
                 mean = likelihood.parameters(given)[-2]
@@ -123,10 +133,7 @@ class GraphPosterior(OutcomePosterior, ABC):
 
     def predict(self, table: Table, noise: bool, seed: int) -> Predictive:
         if self.y.values.ndim > 1:
-            raise NotAvailable(
-                f"{self.y.name!r} has several values a row, and predictions are for one. Score new rows with "
-                "po.compare(..., test=), or simulate them with pm.sample_posterior_predictive(fit.idata)."
-            )
+            return self._joint(table, seed)
         table = self.layout.select(table)
         known, outside = ~table.frame.isna().to_numpy().any(axis=1), np.zeros(len(table), dtype=bool)
         for each in self.predictors:
@@ -140,10 +147,39 @@ class GraphPosterior(OutcomePosterior, ABC):
         # A row with a gap borrows a complete row's inputs, and its results are then blanked.
         filled = table if known.all() else table.take(np.where(known, np.arange(len(table)), known.argmax()))
         if self.target.kind == "class":
-            return ClassPredictive(table.frame.index, outside, self.target.classes, self._log_proba(filled, known))
+            log_proba, classes = self._log_proba(filled, known), self.target.classes
+            return ClassPredictive(table.frame.index, outside, classes, log_proba, shares=self._shares)
         if not self.y.is_separable:
             raise NotAvailable(f"This model gives no predictions, because {self.y.obstacle}.")
         return self._numeric(table.frame.index, outside, filled, known, noise, seed)
+
+    def _joint(self, table: Table, seed: int) -> DensityPredictive:
+        """Several values a row, with one distribution for all rows. A row with a gap has no score."""
+        y, draws = self.y, self._predictive_draws
+        if y.data or y.obstacle:
+            raise NotAvailable(
+                f"{y.name!r} has several values a row that depend on predictors, and such predictions are for one. Score "
+                "new rows with po.compare(..., test=), or simulate them with pm.sample_posterior_predictive(fit.idata)."
+            )
+
+        def score(values: np.ndarray) -> np.ndarray:
+            found = np.full(len(values), np.nan)
+            complete = np.flatnonzero(~np.isnan(values).any(axis=1))
+            for rows in (complete[at : at + _BLOCK_ROWS] for at in range(0, len(complete), _BLOCK_ROWS)):
+                each = y.likelihood.log_density(
+                    draws.values | y.at_new({}, values[rows].reshape(-1, *y.values.shape[1:]))
+                )
+                found[rows] = log_sum_exp(each) - math.log(len(each))
+            return found
+
+        def draw(count: int, rng: np.random.Generator) -> np.ndarray:
+            given = draws.values | y.at_new({}, self._blank(-(-count // len(draws))))
+            return rng.permutation(y.likelihood.sample(given, len(draws), rng).reshape(-1, y.values[0].size))[:count]
+
+        values = self.observed(self.layout.select(table) if self.setup else table.select(self.target.names))
+        seen = y.values.reshape(len(y.values), -1)
+        outside = ((values < seen.min(axis=0)) | (values > seen.max(axis=0))).any(axis=1)
+        return DensityPredictive(table.frame.index, outside, self.target.names, values, score, draw, seed)
 
     def _log_proba(self, table: Table, known: np.ndarray) -> np.ndarray:
         draws, found = self._predictive_draws, np.empty((len(table), len(self.target.classes)))
@@ -179,6 +215,13 @@ class GraphPosterior(OutcomePosterior, ABC):
     @property
     def _predictive_draws(self) -> Draws:
         return self.draws.thinned(_PREDICTIVE_DRAWS)
+
+    @property
+    def _shares(self) -> np.ndarray:
+        """Of the classes among the training rows."""
+        if (outcome := getattr(getattr(self.setup, "design", None), "outcome", None)) is not None:
+            return np.array(outcome.means)
+        return np.bincount(self.y.values.astype(int), minlength=len(self.target.classes)) / len(self.y.values)
 
     @property
     def _is_transformed(self) -> bool:

@@ -139,6 +139,9 @@ class DrawMixture:
                 break
             low, high, reach = low - reach * too_high, high + reach * too_low, 2 * reach
         if not self.likelihood.is_discrete:
+            # Censoring and hurdles put a step in the CDF, which Newton's method could only creep towards.
+            on_step = (self.cdf(start) >= q) & (self.cdf(np.nextafter(start, -np.inf)) < q)
+            low, high = np.where(on_step, start, low), np.where(on_step, start, high)
             return invert(lambda t: (self.cdf(t), np.exp(self.logpdf(t))), q, start, low, high)
         while (np.floor((low + high) / 2) > low).any() and np.isfinite(np.nansum(high)) and np.nanmax(high) < 2**53:
             middle = np.floor((low + high) / 2)

@@ -9,6 +9,7 @@ import pymc as pm
 
 from ...models.base import Model
 from ...tables.rows import Rows
+from ...tables.survey import Input
 from ..posterior import Posterior, Request
 from . import engines
 from .anatomy import Anatomy
@@ -44,7 +45,8 @@ def restore(model: Model, state: Mapping[str, Any], rows: Rows | None) -> Poster
     if getattr(model, "is_generative", False):
         return import_module("..conjugate.sampled", __package__).restore(model, state, rows)
     setup = setup_class(model).restore(state["setup"])
-    posterior = CatalogPosterior(model, setup, rows, Request(state["method"], 1, state["seed"]))
+    groupings = [Input.restore(each) for each in state["groupings"]]
+    posterior = CatalogPosterior(model, setup, rows, Request(state["method"], 1, state["seed"]), groupings)
     posterior.restore_sampled(state)
     posterior.settle()
     return posterior

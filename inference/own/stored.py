@@ -20,6 +20,7 @@ from .outcome import Outcome, OutcomePosterior, no_evidence
 
 _SAMPLE = ("chain", "draw")
 _DRAWN = ("log_likelihood", "posterior_predictive", "log_prior")
+_FEW_ROWS = 20
 _POSITION = "position among the draws"
 _RENAMED = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
 _WITH_MODEL = "Pass the model too, as in po.adopt(tree, model)."
@@ -37,15 +38,12 @@ class Stored:
         self.observed = {str(name): each.values for name, each in self.groups.get("observed_data", {}).items()}
         self.scored = list(self.observed or map(str, self.groups.get("log_likelihood", {})))
         # A variable with a value for each row, such as a fitted mean, is not a parameter to summarise.
-        by_row = {
-            dim for each in self.groups.get("observed_data", {}).values() for dim in each.dims[:1] if each.size > 100
-        }
-        by_row.add("__obs__")
+        counts = {len(each) for each in self.observed.values() if each.ndim and len(each) > _FEW_ROWS}
         names = [
             str(k) for k, each in posterior.items() if set(_SAMPLE) <= set(each.dims) and each.dtype.kind in "biuf"
         ]
         values = {name: self.flat("posterior", name) for name in names}
-        self.parameters = [name for name in names if not by_row & set(posterior[name].dims)] or names
+        self.parameters = [name for name in names if not counts & set(values[name].shape[1:])] or names
         stats = {
             _RENAMED.get(str(name), str(name)): self.flat("sample_stats", str(name))
             for name, each in self.groups.get("sample_stats", {}).items()
@@ -174,7 +172,9 @@ class StoredPosterior(OutcomePosterior):
         if self.target.kind != "numeric" or self._replicates is None:
             return {}
         new, share = self.replicate(table, draws, np.random.default_rng(0)), pd.util.hash_array(table.numbers) / 2.0**64
-        return {"pit": (new < observed) + share * (new == observed), "mean": new, "variance": np.zeros((1, 1))}
+        below = ((new < observed) + share * (new == observed)) * len(draws)
+        # As a rank among the replications, which is never quite 0 or 1.
+        return {"pit": (below + share) / (len(draws) + 1), "mean": new, "variance": np.zeros((1, 1))}
 
     def log_prior(self, draws: Draws) -> np.ndarray:
         parts = [self.stored.pointwise("log_prior", str(name)) for name in self.stored.groups.get("log_prior", ())]
