@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from posterity.commands import catalog, fitting, predicting
+from posterity.commands import catalog, fitting, information, predicting, tour
 from posterity.tables.errors import PosterityError
 
 app = typer.Typer(
@@ -18,7 +18,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fitting.report, fitting.fit, fitting.compare, predicting.predict, catalog.models):
+for command in (
+    fitting.report,
+    fitting.fit,
+    fitting.compare,
+    predicting.predict,
+    information.info,
+    catalog.models,
+    tour.chapter,
+):
     app.command()(command)
 
 

@@ -46,8 +46,11 @@ def certify(fit: Fit, points: int = 40) -> Certificate:
 def log_joint(model: "pm.Model", draws: Draws) -> np.ndarray:
     """PyMC's log joint density at each draw of its free variables, untransformed."""
     from pymc.model.transform.conditioning import remove_value_transforms
+    from pytensor.graph.rewriting.utils import rewrite_graph
 
     plain = remove_value_transforms(model)
-    log_density = plain.compile_logp(jacobian=False, mode="FAST_COMPILE")
+    # Evaluated in Python, which is quicker than compiling for so few points, but with PyTensor's stable rewrites.
+    stable = rewrite_graph(plain.logp(jacobian=False), include=("canonicalize", "stabilize"))
+    log_density = plain.compile_fn(stable, inputs=plain.value_vars, mode="FAST_COMPILE", on_unused_input="ignore")
     names = [variable.name for variable in plain.free_RVs]
     return np.array([log_density({name: draws.values[name][at] for name in names}) for at in range(len(draws))])

@@ -52,6 +52,7 @@ class Fit:
 
     @property
     def rows_used(self) -> int:
+        """The rows that were complete in the formula's columns."""
         return self.account.used
 
     @property

@@ -71,10 +71,12 @@ class NumericPredictive(Predictive):
 
     @property
     def mean(self) -> np.ndarray:
+        """Of y, for each row. It raises where the tails are too heavy for one."""
         return self._existing("mean", self.moments[0])
 
     @property
     def sd(self) -> np.ndarray:
+        """Of y, for each row, likewise."""
         return np.sqrt(self._existing("sd", self.moments[1]))
 
     @property
@@ -84,6 +86,7 @@ class NumericPredictive(Predictive):
 
     @cached_property
     def median(self) -> np.ndarray:
+        """Of y, for each row. It always exists."""
         return self.quantile(0.5)
 
     def quantile(self, q: Any) -> np.ndarray:

@@ -64,7 +64,7 @@ def read_clean(path: Path, start: Cells, plain: Mapping[str, Evidence]) -> tuple
             empty = frame[gappy & frame[headers[0]].isna().to_numpy()].isna().all(axis=1)
             if separators != (len(frame) + 1) * (len(headers) - 1) or empty.any():
                 return None
-        if text and content.find(b'"') >= 0 and any(map(_depends_on_quotes, text.values())):
+        if any(map(_depends_on_quotes, text.values())) and content.find(b'"') >= 0:
             return None
     ending = frame.tail(1)
     if ending[list(plain)].isna().all(axis=None) or any(TOTAL.fullmatch(str(cell).strip()) for cell in ending.iloc[0]):

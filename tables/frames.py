@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Origin(str):
 def remember(frame: pd.DataFrame, table: Table) -> None:
     """Let a frame carry its file's notes and row numbers for as long as it has the file's rows."""
     origin = Origin(table.name)
-    origin.index_, origin.table = frame.index, table.select([])
+    origin.index_, origin.table = frame.index, replace(table.select([]), notes=table.notes)
     frame.attrs["source"] = origin
 
 

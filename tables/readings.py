@@ -1,6 +1,6 @@
 """From the evidence in text columns to what they hold, or to the reason that this cannot be told."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +15,17 @@ from .numerals import parse_numbers
 from .options import ReadOptions, option
 
 type Kind = Literal["integer", "number", "boolean", "date", "text"]
+
+
+class Remark(str):
+    """A note on how some columns were read, which a fit that uses none of them need not repeat."""
+
+    columns: frozenset[str]
+
+    def __new__(cls, text: str, columns: Iterable[str] = ()) -> "Remark":
+        remark = super().__new__(cls, text)
+        remark.columns = frozenset(columns)
+        return remark
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class _Judge:
         self.remarks: dict[str, list[str]] = {}
 
     def notes(self) -> list[str]:
-        return [remark.replace("{}", listed(names), 1) for remark, names in self.remarks.items()]
+        return [Remark(remark.replace("{}", listed(names), 1), names) for remark, names in self.remarks.items()]
 
     def remark(self, name: str, template: str) -> None:
         self.remarks.setdefault(template, []).append(name)

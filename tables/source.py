@@ -1,7 +1,8 @@
 """Rows that are met a chunk at a time, so that the same code serves a frame, a large file and a cluster."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -167,7 +168,7 @@ class ChunkedFiles:
     def _pass(self, verb: str, headers: frozenset[str]) -> Iterator[Chunk]:
         # A wide table gets larger chunks, or the work for each column would outweigh the work for each cell.
         size = CHUNK_BYTES * min(max(len(headers) // 250, 1), 4)
-        for chunk in _with_progress(self._files.chunks(size, headers), f"{verb} {self.name}"):
+        for chunk in _with_progress(_one_ahead(self._files.chunks(size, headers)), f"{verb} {self.name}"):
             if chunk.start == chunk.file.start:
                 self._refuse_changes(chunk.file.name)
             yield chunk
@@ -203,6 +204,15 @@ def _stamp(path: Path) -> tuple[Path, int, int]:
     except OSError:
         return path, -1, -1
     return path, status.st_size, status.st_mtime_ns
+
+
+def _one_ahead(chunks: Generator[Chunk]) -> Iterator[Chunk]:
+    """Read the next chunk while this one is worked on. Arrow reads without holding Python's lock."""
+    with closing(chunks), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield chunk
 
 
 def _with_progress(chunks: Iterable[Chunk], description: str) -> Iterator[Chunk]:

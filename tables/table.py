@@ -16,7 +16,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 from .errors import PosterityError, choices, listed
 from .normal import Values, normalise
 from .options import ReadOptions
-from .readings import Reading
+from .readings import Reading, Remark
 
 UNNAMED = re.compile(r"Unnamed: \d+|rownames|row\.names|\.\.\.1|__index_level_\d+__|")
 _REPEATED = re.compile(r"(.*) \(repeated in column \d+\)", re.DOTALL)
@@ -100,7 +100,8 @@ class Table:
         Each comes back as float64, int64, bool ("boolean" if it has gaps), a Categorical or naive datetime64.
         """
         columns: dict[str, Values] = {}
-        notes = dict.fromkeys(self.notes)
+        headers = set(map(self.resolve, names))
+        notes = dict.fromkeys(note for note in self.notes if not isinstance(note, Remark) or note.columns & headers)
         for name in dict.fromkeys(names):
             header = self.resolve(name)
             values = _borrowed(column_values(self.frame, self.headers[header]), self.frame)

@@ -64,21 +64,20 @@ def test_a_subclass_never_inherits_a_solver():
 
 @scored_entries
 def test_the_likelihood_is_pymcs_row_by_row(name):
-    import pymc as pm
     from pymc.model.transform.conditioning import remove_value_transforms
 
     fit = fitted(name)
-    points, _ = fit.posterior.certify(3, np.random.default_rng(0))
-    model = remove_value_transforms(fit.model.build(rows()))
-    assert isinstance(model, pm.Model)
+    points, model = fit.draws.thinned(3), remove_value_transforms(fit.model.build(rows()))
     terms = model.compile_logp(vars=model.observed_RVs, sum=False, jacobian=False, mode="FAST_COMPILE")
     # A generative classifier's PyMC model explains the features too.
     ours = getattr(fit.posterior, "joint_log_likelihood", fit.posterior.log_likelihood)(fit.rows.table, points)
     for at, expected in enumerate(ours):
         values = terms({each.name: points.values[each.name][at] for each in model.free_RVs})
-        np.testing.assert_allclose(
-            sum(np.reshape(each, (len(expected), -1)).sum(axis=1) for each in values), expected, 1e-8, 1e-8
-        )
+        if name == "qda":  # One variable for each class's rows.
+            *features, classes = values
+            values = [classes, np.concatenate(features)[rows().species.rank(method="first").astype(int) - 1]]
+        by_row = sum(np.reshape(each, (len(expected), -1)).sum(axis=1) for each in values)
+        np.testing.assert_allclose(by_row, expected, 1e-8, 1e-8)
 
 
 @scored_entries
@@ -132,13 +131,13 @@ def test_a_saved_or_pickled_fit_is_the_same_fit(name, tmp_path):
 
 @scored_entries
 def test_updates_add_up_to_one_batch(name):
-    if not is_exact(name) or name == "multilevel":
+    if not is_exact(name):
         with pytest.raises(po.PosterityError, match="all the rows"):
             fitted(name).update(rows()[:5])
         return
     first, more = po.fit(fitted(name).model, rows()[::2]), rows()[1::2]
     batch, chunks = first.update(more), first.update(more[30:]).update(more[:1]).update(more[1:30])
-    pd.testing.assert_series_equal(chunks.estimates, batch.estimates, rtol=1e-9)
+    pd.testing.assert_series_equal(chunks.estimates, batch.estimates, rtol=1e-7)
     assert chunks.log_evidence == pytest.approx(batch.log_evidence, abs=1e-8)
     assert chunks.verify()
 

@@ -192,3 +192,9 @@ def test_an_oversized_design_is_refused_before_it_is_built():
         po.fit(po.Polynomial("x30 ~ .", 10), data)
     with pytest.raises(po.PosterityError, match="levels in 'id'"):
         po.fit(po.Regression("x30 ~ id"), data.assign(id=[f"row{k}" for k in range(3000)]))
+
+
+def test_a_fit_repeats_only_the_notes_on_its_own_columns(penguins):
+    for data in (penguins, po.read(penguins)):
+        assert po.fit(po.Regression("body_mass_g ~ island"), data).notes == ()
+        assert "NA was read as missing in 'sex'" in po.fit(po.Regression("body_mass_g ~ sex"), data).notes[0]
