@@ -33,7 +33,7 @@ def errors() -> dict[str, Any]:
 
 
 def more_data() -> dict[str, Any]:
-    sets = {rows: sine(rows) for rows in (10, 15, 100)}
+    sets = {rows: sine(rows) for rows in (10, 15, 30, 100)}
     model = po.Polynomial("t ~ x", degree=9)
     curves = {
         rows: po.fit(model, train, method="ml").predict(grid).mean

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import posterity as po
@@ -10,14 +11,8 @@ from posterity.tour.sine import grid, sine
 
 
 def coding() -> dict[str, Any]:
-    sky = {
-        "sun": 0.45,
-        "cloud": 0.25,
-        "rain": 0.15,
-        "fog": 0.08,
-        "snow": 0.05,
-        "hail": 0.02,
-    }
+    kinds = ["sun", "cloud", "rain", "fog", "snow", "hail"]
+    sky = pd.Series([0.45, 0.25, 0.15, 0.08, 0.05, 0.02], kinds)
     code = po.info.optimal_code(sky)
     entropy = po.info.entropy(sky, base=2)
     if_even = po.info.entropy(np.full(6, 1 / 6), base=2)
@@ -39,12 +34,12 @@ def maximum_entropy() -> dict[str, Any]:
 
 
 def divergence() -> dict[str, Any]:
-    p = [0.2, 0.8]
+    p = [0.1, 0.9]
     shares = np.linspace(0.01, 0.99, 99)
     forward = [po.info.kl(p, [share, 1 - share]) for share in shares]
     backward = [po.info.kl([share, 1 - share], p) for share in shares]
 
-    q = [0.6, 0.4]
+    q = [0.4, 0.6]
     ratios = np.divide(q, p)
     ratio = dict(zip(ratios, p, strict=True))  # the distribution of q / p, under p
     mean_of_curve = po.probability.expectation(ratio, lambda r: -np.log(r))
@@ -54,12 +49,13 @@ def divergence() -> dict[str, Any]:
 
 def likelihood() -> dict[str, Any]:
     source = stats.gamma(4)  # not a Gaussian
-    x = source.rvs(1000, random_state=1)
+    x = source.rvs(20_000, random_state=1)
     best = po.fit(po.Gaussian("x"), {"x": x}, method="ml").estimates
 
     means = np.linspace(2.5, 5.5, 13)
     models = [stats.norm(mean, best["sd[x]"]) for mean in means]
-    misfit = np.array([po.info.cross_entropy(po.info.observed(x), q) for q in models])
+    sample = po.info.observed(x)
+    misfit = np.array([po.info.cross_entropy(sample, q) for q in models])
     kl = np.array([po.info.kl(source, q) for q in models])
     entropy = po.info.entropy(source)
     return locals()
@@ -68,7 +64,12 @@ def likelihood() -> dict[str, Any]:
 def dependence() -> dict[str, Any]:
     rng = np.random.default_rng(1)
     x, noise = rng.uniform(-1, 1, 500), rng.normal(0, 0.15, 500)
-    shapes = {"line": x + noise, "bowl": 2 * x**2 - 1 + noise, "nothing": 3 * noise}
+    shapes = {
+        "line": x + noise,
+        "bowl": 2 * x**2 - 1 + noise,
+        "fan": 2 * (x + 1) * noise,
+        "nothing": 3 * noise,
+    }
     shared = {name: po.info.mutual_information(x, y) for name, y in shapes.items()}
     correlation = {name: np.corrcoef(x, y)[0, 1] for name, y in shapes.items()}
     return locals()

@@ -1,5 +1,8 @@
 """Three kinds of learning: supervised, unsupervised and by reinforcement."""
 
+# The examples are shown as they stand, so they carry nothing for the type checker.
+# mypy: disable-error-code="var-annotated"
+
 from typing import Any
 
 import numpy as np
@@ -23,9 +26,7 @@ def clusters() -> dict[str, Any]:
     rng = np.random.default_rng(3)
     source = rng.choice(3, 240)  # never shown to the model
     centres = np.array([[-2.2, 0], [1.8, 1.6], [1.2, -2]])
-    points = pd.DataFrame(
-        centres[source] + rng.normal(0, 0.7, (240, 2)), columns=["a", "b"]
-    )
+    points = pd.DataFrame(rng.normal(centres[source], 0.7), columns=["a", "b"])
 
     fit = po.fit(po.Mixture("a + b", components=3), points, method="map", seed=1)
     cluster = fit.predict(points).label

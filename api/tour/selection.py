@@ -1,5 +1,8 @@
 """Sections 1.3 and 1.4: choosing a model, and the curse of dimensionality."""
 
+# The examples are shown as they stand, so they carry nothing for the type checker.
+# mypy: disable-error-code="index"
+
 from typing import Any
 
 import numpy as np

@@ -53,6 +53,11 @@ def log_density_at(p: Law, q: Law) -> Elementwise:
     if len(p.columns or ()) != len(q.columns or ()) or (q.rows is not None and p.rows != q.rows):
         raise PosterityError("p and q are misaligned: they differ in their number of columns or of predicted rows.")
     log_q = log_density(q)
+    if q.family and p.ppf and p.rows is None:
+        middle = p.ppf(np.array([0.5]))
+        with np.errstate(all="ignore"):
+            if q.support[0] < middle[0] < q.support[1] and log_q(middle)[0] == -np.inf and not _escapes(p, q):
+                raise NotAvailable("p lies so far into the tail of q that SciPy's density of q underflows there.")
     if not (p.columns and q.columns and isinstance(p.columns[0], str) and isinstance(q.columns[0], str)):
         return lambda x: log_q(np.asarray(x))
     if set(p.columns) != set(q.columns):

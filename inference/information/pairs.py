@@ -39,7 +39,8 @@ def mutual_information(
     """
     unit = per_nat(base)
     if y is not None:
-        return unit * shared(*complete_columns(x, y), adjust=adjust).value  # type: ignore[misc]
+        left, right = complete_columns(x, y)
+        return unit * shared(left, right, adjust).value
     names = _variables(x)
     if len(between or names) != 2:
         raise PosterityError(
@@ -96,27 +97,39 @@ def summary(
 
 
 def _posterior(x: Any, y: Any) -> JointTable:
-    if y is None and isinstance(x, JointTable | Fit):
+    if y is None and (isinstance(x, JointTable | Fit) or _holds_probabilities(x)):
         return as_joint(x, "x")
     samples = [x] if y is None else [x, y]
     sides = complete_columns(*samples)
     if not all(is_counted(column) for side in sides for column in side):
         raise NotAvailable(
-            "Posterior intervals are for discrete columns. Wrap numbers that are codes in observed(x, discrete=True), "
-            "and a table of probabilities in po.probability.joint. For continuous columns, use po.info.rank."
+            "Posterior intervals are for discrete columns. Wrap numbers that are codes in observed(x, discrete=True). "
+            "For continuous columns, use po.info.rank."
         )
     frame = x.frame if isinstance(x, Observed) else x
     if y is None and len(sides[0]) > 1:
         columns, names = sides[0], [str(name) for name in getattr(frame, "columns", range(len(sides[0])))]
     else:
-        columns, names = [fused(side) for side in sides], [getattr(each, "name", None) for each in samples]
-        names = names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else ["x", "y"]
+        columns, names = [fused(side) for side in sides], [getattr(each, "name", "") for each in samples]
+        names = (
+            names
+            if all(name and isinstance(name, str) for name in names) and len(set(names)) == len(names)
+            else ["x", "y"]
+        )
     shape = tuple(column.levels for column in columns)
     limits.require(math.prod(shape), limits.TABLE_CELLS, "cells in the table", "Merge some labels.")
     cells = np.ravel_multi_index([column.codes for column in columns], shape)
     weights = with_prior(np.bincount(cells, minlength=math.prod(shape)).reshape(shape))
     levels = tuple(tuple(column.values) for column in columns)
     return JointTable(tuple(names[: len(shape)]), levels, weights / weights.sum(), float(weights.sum()))
+
+
+def _holds_probabilities(source: Any) -> bool:
+    """Fractions that sum to 1 are a table, where whole numbers such as [0, 1, 0] are observations."""
+    try:
+        return is_table(source) and as_joint(source, "x").p.max() < 1
+    except PosterityError:
+        return False
 
 
 def _quantities(names: tuple[str, ...], p: np.ndarray) -> pd.DataFrame:

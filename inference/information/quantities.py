@@ -20,7 +20,7 @@ from ..predictive import Predictive
 from ..probability.estimate import MONTE_CARLO, Estimate
 from ..probability.integrals import Sampling
 from ..probability.joint import JointTable
-from ..probability.laws import Law, law_of, of_table
+from ..probability.laws import Law, is_density, law_of, of_table
 from ..probability.tabulate import aligned, as_joint, is_table
 from . import divergences, estimators
 from .observations import Observed, complete_columns, observed
@@ -117,7 +117,7 @@ def _result(found: Estimate, base: float, with_error: bool) -> Any:
 def _law(source: Any, name: str) -> Law:
     if isinstance(source, Observed):
         raise PosterityError(f"{name} must be a distribution here. Fit a model to its observations, and pass that.")
-    if isinstance(source, Fit) and source.posterior.target.kind not in ("density", "mass"):
+    if isinstance(source, Fit) and not (is_density(source) or is_table(source)):
         raise PosterityError(f"{name} is a fit whose distribution depends on the inputs. Pass fit.predict(new).")
     return of_table(as_joint(source, name)) if is_table(source) else law_of(source, name)
 

@@ -109,6 +109,7 @@ def _selected(table: Table, names: list[str], target: str | None) -> tuple[dict[
     """One column that cannot be read is no reason to rank none of the others."""
     series, notes = {}, dict.fromkeys(table.notes)
     for name in names:
+        part: Any
         try:
             part = table.select([name])
         except PosterityError as problem:

@@ -57,7 +57,7 @@ class Estimate(NDArrayOperatorsMixin):
         if not 0 < self.error < math.inf or self.error < 1e-7 * abs(self.value):
             return f"{self.value:.7g} ({self.method})"
         digits = 2 + max(0, math.floor(math.log10(abs(self.value) or self.error)) - math.floor(math.log10(self.error)))
-        return f"{self.value:.{digits}g} ± {self.error:.2g} ({self.method})"
+        return f"{format(self.value, f'#.{digits}g').rstrip('.')} ± {self.error:.2g} ({self.method})"
 
 
 def check_count(name: str, value: object, least: int = 1) -> int:

@@ -10,8 +10,6 @@ from scipy import stats
 from ...tables.errors import PosterityError
 from .laws import Law, whole_atoms
 
-_MOMENTS = {"mean": "mean", "variance": "cov", "entropy": "entropy"}
-
 
 def scipy_law(source: Any, name: str) -> Law:
     if isinstance(source, stats.rv_continuous | stats.rv_discrete):
@@ -80,6 +78,10 @@ def _frozen(source: Any, family: Any, parameters: dict[str, Any], name: str) -> 
             return family.xk + parameters["loc"], family.pk
         return whole_atoms(source.logpmf, source.median())
 
+    def laplace(x: Any) -> Any:
+        """SciPy takes the logarithm of this density only after it has underflowed."""
+        return -abs(np.subtract(x, parameters["loc"])) / parameters["scale"] - np.log(2 * parameters["scale"])
+
     # SciPy's general-purpose moments and entropy give no error, and return a number for a sum that diverges.
     has_moments = not is_discrete and (kind._stats, kind._munp) != (
         stats.rv_continuous._stats,
@@ -89,7 +91,7 @@ def _frozen(source: Any, family: Any, parameters: dict[str, Any], name: str) -> 
     has_entropy = not is_discrete and kind._entropy is not stats.rv_continuous._entropy
     return Law(
         lambda count, rng: source.rvs(size=count, random_state=rng),
-        logpdf=source.logpmf if is_discrete else source.logpdf,
+        logpdf=source.logpmf if is_discrete else laplace if kind is type(stats.laplace) else source.logpdf,
         cdf=source.cdf,
         sf=source.sf,
         ppf=None if is_discrete else source.ppf,
@@ -138,7 +140,8 @@ def _multivariate(source: Any) -> Law:
         return student_law(source.df, source.loc, source.shape, tuple(range(width)))
     if family == "dirichlet":
         law = replace(law, logpdf=lambda x: source.logpdf(np.transpose(x)), parameters={"alpha": source.alpha})
-    return replace(law, **{ours: getattr(source, theirs, None) for ours, theirs in _MOMENTS.items()})
+    mean, covariance, entropy = (getattr(source, name, None) for name in ("mean", "cov", "entropy"))
+    return replace(law, mean=mean, variance=covariance, entropy=entropy)
 
 
 def student_law(nu: float, loc: Any, shape: Any, columns: tuple[Any, ...]) -> Law:

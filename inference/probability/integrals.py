@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ...tables import limits
-from ...tables.errors import PosterityError
+from ...tables.errors import NotAvailable, PosterityError
 from .estimate import EXACT, MONTE_CARLO, QUADRATURE, Estimate, check_count, generator
 from .laws import Elementwise, Law
 
@@ -42,7 +42,7 @@ def expect(law: Law, function: Elementwise, sampling: Sampling, event: Elementwi
         if law.atoms and (atoms := law.atoms()):
             return _summed(*atoms, function, event)
         if law.ppf and event is None:
-            found = _by_quadrature(law, function) if law.rows is None else _by_trapezoids(law, function)
+            found = _by_quadrature(law, function) if law.rows is None else _by_trapezoids(law, function, 29)
             if found is not None:
                 return found
         return _sampled(law, sampling.sample(law), function, event)
@@ -129,12 +129,22 @@ def _sampled(law: Law, values: Any, function: Elementwise, event: Elementwise | 
         raise _impossible(f"it is too rare to occur in {len(values):,} draws. Widen it, or ask for more draws")
     if np.any(np.isnan(terms) & kept & is_known):
         raise _undefined()
+    _refuse_heavy_tails(np.where(kept, abs(terms), 0))
     mean = np.where(kept, terms, 0).sum(axis=0) / count
     residuals = np.where(kept, terms - mean, 0)
     error = np.sqrt((residuals**2).sum(axis=0) / (count - 1) / count)
     if law.draws is not None:
         error = error * dependence(residuals)
     return Estimate(np.where(is_known, mean, np.nan), np.where(is_known, error, np.nan), MONTE_CARLO)
+
+
+def _refuse_heavy_tails(sizes: np.ndarray) -> None:
+    """Where a tenth as many terms are nearly ten times as large, over two decades, their mean does not settle."""
+    if len(sizes) >= 10_000 and np.isfinite(sizes).all():
+        places = len(sizes) - np.array([1000, 100, 10])
+        common, rare, rarest = np.partition(sizes, places, axis=0)[places]
+        if np.any((common > 0) & (rare > 5 * common) & (rarest > 5 * rare)):
+            raise NotAvailable("The tails are too heavy for an average of draws to settle, and it may not exist.")
 
 
 def dependence(residuals: np.ndarray) -> Any:
@@ -168,8 +178,11 @@ def _by_quadrature(law: Law, function: Elementwise) -> Estimate | None:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # SciPy remarks on tails that are far beyond those which matter.
+        if applied(function, at_probits(law, np.array([-0.3, 0.4]))).ndim > 1:
+            return None
         for reach in (12, 37):
-            z = np.arange(-reach, reach + 0.25, 0.5)
+            # Off the median, where a function such as ln |x| may be infinite and yet have a mean.
+            z = np.arange(-reach, reach + 0.25, 0.5) + 0.013
             terms = integrand(z)
             if np.isnan(terms[abs(z) <= 5]).any():
                 raise _undefined()
@@ -186,13 +199,17 @@ def _by_quadrature(law: Law, function: Elementwise) -> Estimate | None:
             return Estimate(math.copysign(math.inf, terms[[0, -1]][ends.argmax()]), 0.0, QUADRATURE)
         scalar: Callable[[float], float] = lambda at: integrand(np.array([at]))[0]  # noqa: E731
         breaks = [at for at in (-6, -3, -1.5, 0, 1.5, 3, 6) if z[0] < at < z[-1]]
-        value, error = quad(scalar, z[0], z[-1], points=breaks, epsabs=1e-11 * size, epsrel=1e-10, limit=300)
+        value, error, _, *complaint = quad(
+            scalar, z[0], z[-1], points=breaks, epsabs=1e-11 * size, epsrel=1e-10, limit=300, full_output=True
+        )
+    if "divergent" in "".join(complaint[:1]):  # At a pole, extrapolation finds a finite number that means nothing.
+        return None
     return Estimate(value, error + ends.sum(), QUADRATURE) if error <= 1e-4 * size or not size else None
 
 
-def _by_trapezoids(law: Law, function: Elementwise) -> Estimate | None:
+def _by_trapezoids(law: Law, function: Elementwise, nodes: int) -> Estimate | None:
     """For all the rows of a prediction at once. None if the function is too rough for it, as a step is."""
-    z = np.linspace(-7, 7, 57)
+    z = np.linspace(-7, 7, nodes)
     values, weights = at_probits(law, z), np.exp(-0.5 * z * z)[:, None]
     terms = applied(function, values)
     if terms.shape != values.shape:
@@ -206,6 +223,8 @@ def _by_trapezoids(law: Law, function: Elementwise) -> Estimate | None:
     diverges = ~np.isfinite(fine) | (ends > 0.1 * size)
     error = np.where(diverges, 0.0, abs(fine - coarse) + ends)
     is_step = ((terms == 0).any(axis=0) & (terms != 0).any(axis=0)) & ((terms == 0).sum(axis=0) > len(z) // 8)
+    if nodes < 100 and not is_step.any() and np.any(abs(fine - coarse)[~diverges] > 1e-4 * size[~diverges]):
+        return _by_trapezoids(law, function, 4 * nodes - 3)
     if np.any(is_step | (error > 2e-3 * size)):
         return None
     value = np.where(diverges, np.copysign(np.inf, fine), fine)

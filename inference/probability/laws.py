@@ -57,7 +57,7 @@ def law_of(source: Any, name: str = "The distribution") -> Law:
         return source
     if isinstance(source, NumericPredictive):
         return _of_predictive(source)
-    if isinstance(source, Fit) and source.posterior.target.kind == "density":
+    if isinstance(source, Fit) and is_density(source):
         return _of_density(source)
     if isinstance(source, DensityPredictive):
         return _of_vectors(source)
@@ -72,6 +72,12 @@ def law_of(source: Any, name: str = "The distribution") -> Law:
 
         return scipy_law(source, name)
     return _of_draws(source, name)
+
+
+def is_density(fit: Fit) -> bool:
+    """Whether it describes numbers without any inputs, as `Gaussian` and `Mixture` do."""
+    kind = fit.posterior.target.kind
+    return kind == "density" or (kind == "numeric" and getattr(fit.model, "response", "") is None)
 
 
 def of_table(table: JointTable) -> Law:
@@ -130,11 +136,16 @@ def _of_density(fit: Fit) -> Law:
 
         if law := conjugate_law(fit.posterior):
             return law
-    predictive = fit.predict({name: [0.0] for name in fit.posterior.target.names})
+    predictive = fit.predict({name: [np.nan] for name in fit.posterior.target.names})
     return single(_of_predictive(predictive)) if isinstance(predictive, NumericPredictive) else _of_vectors(predictive)
 
 
 def _of_vectors(predictive: DensityPredictive) -> Law:
+    if len(predictive.names) == 1:
+        return Law(
+            lambda count, rng: predictive.draw(count, rng)[:, 0],
+            lambda values: predictive.score(np.reshape(values, (-1, 1)).astype(float)).reshape(np.shape(values)),
+        )
     return Law(
         lambda count, rng: pd.DataFrame(predictive.draw(count, rng), columns=list(predictive.names)),
         lambda values: predictive.score(np.atleast_2d(np.asarray(values, dtype=float))),

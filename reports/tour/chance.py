@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..digits import percent
-from ..marks import BLUE, MUTED, ORANGE, band, name_rows
+from ..marks import BLUE, INK, MUTED, ORANGE, band, name_rows
 from .marks import fitted_sine, lines
 from .page import Stop, panel
 
@@ -85,21 +85,28 @@ def bias(v: Any) -> Stop:
         "Spread is measured about the sample's own mean, which sits closer to the sample than the true mean does. This "
         "is overfitting at its smallest.",
         [panel("The estimated variance, averaged", alt, draw, xlabel="samples of three points", ylim=(0, 1.8))],
-        f"Over {len(v.running)} samples of N = 3 points, maximum likelihood averages {low:.2f}, near (N − 1)/N = 2/3 "
-        f"of the truth. Dividing by N − 1 gives {right:.2f}.",
+        f"Over {len(v.running)} samples of N = 3 points, maximum likelihood averages {low:.2f}, where theory "
+        f"expects two thirds of the truth. Dividing by N − 1 gives {right:.2f}.",
     )
 
 
 def three_fits(v: Any) -> Stop:
+    def coverage(ax: "Axes") -> None:
+        ax.bar(range(3), 100 * np.array(list(v.covered.values())), 0.6, color=BLUE)
+        ax.axhline(90, color=INK, linewidth=1, linestyle=":")
+        ax.set_xticks(range(3), list(v.covered))
+
+    charts = [
+        fitted_sine(name, v, v.train, each["mean"], v.wider["x"], (each["lower"], each["upper"]))
+        for name, each in v.bands.items()
+    ]
+    alt = "The ML band holds far fewer than 90% of new points. The other two hold about that many."
     return Stop(
         "Curve fitting three ways",
         "Maximum likelihood (ML) takes the weights that best explain the points. MAP takes the most probable under a "
         "prior. The Bayesian answer averages over all of them. The bands are 90% intervals for a new point.",
-        [
-            fitted_sine(name, v, v.train, each["mean"], v.wider["x"], (each["lower"], each["upper"]))
-            for name, each in v.bands.items()
-        ],
-        f"ML mistakes noise for signal, so its band holds only {percent(v.covered['ML'])} of new points. MAP holds "
-        f"{percent(v.covered['MAP'])} and Bayes {percent(v.covered['Bayes'])}. Those two share a mean curve, but only "
-        "the Bayesian band widens beyond the data.",
+        [*charts, panel("New points inside (%)", alt, coverage, 1.6, True, ylim=(0, 100), yticks=[0, 50, 90])],
+        f"ML mistakes noise for signal, so its band holds only {percent(v.covered['ML'])} of new points. Given a "
+        f"prior and the noise level, MAP holds {percent(v.covered['MAP'])} and Bayes {percent(v.covered['Bayes'])}. "
+        "Those two share a mean curve, but only the Bayesian band widens beyond the data.",
     )

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _patients(ax: "Axes", rows: Any, labelled: bool = True) -> None:
+def _patients(ax: "Axes", rows: Any) -> None:
     for at, state in enumerate(("well", "ill")):
         part = rows[rows["state"] == state]
-        dots(ax, part["x"], part["z"], color=SERIES[at], marker=MARKERS[at], alpha=0.7, label=state * labelled)
+        dots(ax, part["x"], part["z"], color=SERIES[at], marker=MARKERS[at], alpha=0.7)
     ax.grid(False)
 
 
@@ -31,9 +31,9 @@ def regions(v: Any) -> Stop:
         "A test gives a reading x, and the patient must be called ill or well. Probabilities say what is likely. What "
         "to do also depends on what each kind of mistake costs.",
         [panel("Readings to the right of a boundary are called ill", alt, draw, xlabel="x")],
-        f"Errors are fewest with the boundary where the curves cross, at x = {v.fewest_errors:.1f}. If a missed illness "
-        f"costs ten false alarms, it moves to {v.least_loss:.1f}. Patients in the shaded strip are then treated "
-        "although they are probably well. The model did not need refitting.",
+        f"Errors are fewest with the boundary where the curves cross, at x = {v.fewest_errors:.1f}. If a missed "
+        f"illness costs ten false alarms, it moves to {v.least_loss:.1f}. Patients in the shaded strip are then "
+        "treated although they are probably well. The model did not need refitting.",
     )
 
 
@@ -64,8 +64,8 @@ def minkowski(v: Any) -> Stop:
     mean, median, low = (each.iloc[-1] for each in v.best.values())
     return Stop(
         "The regression function, and Minkowski loss",
-        "Naming a number is a decision too. Under the loss |error|^q, the best number depends on q. Squared error "
-        "gives the mean of t at each x, which is called the regression function.",
+        "Naming a number is a decision too. If a miss costs its size to the power q, the best number depends on q. "
+        "Squared error gives the mean of t at each x, which is called the regression function.",
         [panel("The prediction of least expected loss", alt, draw, xlabel="x", ylabel="t", ylim=(0, 8))],
         f"The noise is skewed, so the answers part. At x = 1 they are {mean:.1f} for q = 2, {median:.1f} for q = 1 and "
         f"{low:.1f} for q = 0.3. The less a large miss matters, the nearer the answer moves to the mode.",
@@ -85,7 +85,7 @@ def approaches(v: Any) -> Stop:
         "Three ways to classify",
         "A generative model learns what each class looks like. A discriminative one learns only the probability of "
         "the class, given the inputs. A discriminant learns only the boundary.",
-        [panel("The three boundaries", alt, draw, 3.4, xlabel="x", ylabel="z")],
+        [panel("Between the well (circles) and the ill (squares)", alt, draw, 3.4, xlabel="x", ylabel="z")],
         f"They get {wrong[0]}, {wrong[1]} and {wrong[2]} of new cases wrong, so accuracy hardly separates them here. "
         "But losses and rejection need probabilities, which the discriminant lacks, and only the generative model "
         "knows which inputs are unusual.",
@@ -94,7 +94,7 @@ def approaches(v: Any) -> Stop:
 
 def outliers(v: Any) -> Stop:
     def draw(ax: "Axes") -> None:
-        _patients(ax, v.train, labelled=False)
+        _patients(ax, v.train)
         ax.contour(v.x, v.z, v.margin.reshape(v.x.shape), [0], colors=MUTED, linewidths=1, linestyles="--")
         for rows, colour, marker, label in (
             (~v.flagged, INK, "D", "new, ordinary"),
@@ -110,7 +110,7 @@ def outliers(v: Any) -> Stop:
         "Class probabilities always sum to 1, however strange the case. The density p(x) says whether the model has "
         "seen anything like it.",
         [panel("The contour that holds 99% of ordinary cases", alt, draw, 3.2, xlabel="x", ylabel="z")],
-        f"The case on the right is called ill with probability {v.predicted.proba['ill'].iloc[2]:.4f}, though it "
+        f"The case on the right is called ill with probability {percent(v.predicted.proba['ill'].iloc[2])}, though it "
         f"resembles no patient in the data. Its ln p(x) is {v.predicted.log_density[2]:.0f}, against about "
         f"{v.predicted.log_density[:2].mean():.0f} for the other two, and it alone is flagged.".replace(" -", " −"),
     )

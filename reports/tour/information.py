@@ -60,7 +60,7 @@ def divergence(v: Any) -> Stop:
         lines(ax, v.shares, {"KL(p ‖ q)": v.forward, "KL(q ‖ p)": v.backward})
 
     def jensen(ax: "Axes") -> None:
-        r = np.linspace(0.3, 3.4, 80)
+        r = np.linspace(0.45, 4.4, 80)
         ax.plot(r, -np.log(r), label="−ln r")
         ax.plot(v.ratios, -np.log(v.ratios), "o--", markersize=4, linewidth=1.2, label="the chord")
         ax.plot([v.mean_ratio.value] * 2, [0, v.mean_of_curve.value], color=INK, linewidth=2.4, label="KL(p ‖ q)")
@@ -74,8 +74,8 @@ def divergence(v: Any) -> Stop:
         "KL(p ‖ q) is the extra surprise of expecting q when the truth is p. It is the mean of −ln r, where r = q/p. "
         "That curve is convex, so its mean is at least its value at the mean of r.",
         [
-            panel("A coin with a 20% chance of heads", alts[0], both, 2.2, xlabel="the chance under q", ylim=(0, 2)),
-            panel("Why it is never negative, for q = 60%", alts[1], jensen, 2.2, xlabel="r"),
+            panel("A coin with a 10% chance of heads", alts[0], both, 2.2, xlabel="the chance under q", ylim=(0, 2)),
+            panel("Why it is never negative, for q = 40%", alts[1], jensen, 2.2, xlabel="r"),
         ],
         "The divergence vanishes only where q is p, and it changes when the two are swapped. In the lower figure, r "
         f"averages {v.mean_ratio:.4g}, where the curve is 0. The chord passes {v.mean_of_curve:.3f} above it, and that "
@@ -85,7 +85,7 @@ def divergence(v: Any) -> Stop:
 
 def likelihood(v: Any) -> Stop:
     def draw(ax: "Axes") -> None:
-        lines(ax, v.means, {"KL from the source": v.kl, "misfit to the sample, less the entropy": v.misfit - v.entropy})
+        lines(ax, v.means, {"KL from the source": v.kl, "misfit − entropy": v.misfit - v.entropy})
         upright(ax, v.best["mean[x]"], "the ML estimate", ":")
 
     alt = "The divergence and the sample's negative log likelihood are nearly the same bowl, least near the estimate."
@@ -113,16 +113,24 @@ def dependence(v: Any) -> Stop:
     def scatter(name: str) -> Any:
         title = f"{name.capitalize()}: {v.shared[name]:.2f} nats"
         alt = f"Points with a correlation of {v.correlation[name]:.2f}."
-        return panel(title, alt, lambda ax: dots(ax, v.x, v.shapes[name], color=BLUE), 1.6, True, ylim=(-1.6, 1.6))
+        return panel(
+            title,
+            alt,
+            lambda ax: dots(ax, v.x, v.shapes[name], color=BLUE),
+            1.6,
+            True,
+            ylim=(-1.6, 1.6),
+            xticks=[-1, 0, 1],
+        )
 
     return Stop(
         "Mutual information",
         "How much does knowing x reduce the entropy of y? The answer is zero only when they are independent, whatever "
         "shape their relation takes.",
         [scatter(name) for name in v.shapes],
-        f"Correlation sees the line ({v.correlation['line']:.2f}) and misses the bowl ({v.correlation['bowl']:.2f}). "
-        "Mutual information finds more than a nat in each, and next to none in the noise. The command posterity info "
-        "ranks a file's columns this way.",
+        f"Correlation sees the line ({v.correlation['line']:.2f}) and misses the bowl and the fan. "
+        "Mutual information finds all three, and next to nothing in the plain noise. It can rank a whole file's "
+        "columns in the same way, through po.info.rank.",
     )
 
 

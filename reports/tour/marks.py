@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..blocks import Chart
-from ..marks import BLUE, DASHES, GREEN, INK, MARKERS, SERIES, band, dots
+from ..marks import BLUE, GREEN, INK, MARKERS, SERIES, band, dots
 from .page import panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Short enough to tell apart in a legend.
+_DASHES = ("-", (0, (3, 1.2)), (0, (1, 1)), (0, (3, 1, 1, 1)))
+
 
 def lines(ax: "Axes", x: Any, curves: Mapping[Any, Any], marked: bool = False) -> None:
     """Labelled curves that differ in more than colour."""
     for at, (label, y) in enumerate(curves.items()):
-        look: dict[str, Any] = {"marker": MARKERS[at], "markersize": 4} if marked else {"linestyle": DASHES[at]}
+        look: dict[str, Any] = {"marker": MARKERS[at], "markersize": 4} if marked else {"linestyle": _DASHES[at]}
         ax.plot(x, y, label=str(label), color=SERIES[at], **look)
 
 

@@ -38,12 +38,12 @@ def digits(v: Any) -> Stop:
         [panel("New images, each above what the model read", alt, draw, 2.6, xticks=[], yticks=[])],
         f"One Gaussian for each digit reads {percent(1 - v.wrong.mean())} of {len(v.test)} new images correctly. The "
         "bottom row shows some that it misread. The images are Alpaydin and Kaynak's, from the UCI repository, as "
-        "scikit-learn ships them.",
+        "scikit-learn ships them in the digits extra.",
     )
 
 
 def without_digits() -> Stop:
-    return Stop(*_DIGITS, [], "The images come with the digits extra. To add them: pip install 'posterity[digits]'")
+    return Stop(*_DIGITS, [], "Install Posterity's digits extra, posterity[digits], which supplies the images.")
 
 
 def clusters(v: Any) -> Stop:

@@ -36,8 +36,8 @@ def criteria(v: Any) -> Stop:
     aic, bic, evidence = -v.behind.loc[9]
     return Stop(
         "AIC, BIC and the evidence",
-        "These leave nothing out. AIC and BIC take the best fit and charge a fee for each parameter. The evidence "
-        "needs no fee: it averages the fit over the prior, which a flexible model spreads thinly.",
+        "These hold no points back. AIC and BIC take the best fit and charge a fee for each parameter. The "
+        "evidence needs no fee: it averages the fit over the prior, which a flexible model spreads thinly.",
         [panel("Nats behind the best degree", alt, draw, xlabel="degree", xticks=range(10))],
         f"All three choose degree {v.behind['aic'].idxmax()}, but they differ in severity. Degree 9 trails by "
         f"{aic:.1f} nats under AIC, {bic:.1f} under BIC and {evidence:.1f} in evidence. That last figure depends on "
@@ -75,8 +75,8 @@ def shells(v: Any) -> Stop:
     )
     return Stop(
         "Everything is near the surface",
-        "Intuition formed in three dimensions misleads in D of them, because there is so much more room far from the "
-        "centre than near it.",
+        "Intuition formed in three dimensions misleads when their number D is large: there is so much more room "
+        "far from the centre than near it.",
         [
             panel(
                 "A ball's volume in its outer shell", alts[0], volume, 2.2, xlabel="thickness, as a share of the radius"

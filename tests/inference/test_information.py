@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import integrate, stats
+from scipy.special import digamma
 
 import posterity as po
 from posterity.inference.information.counts import chance_information
@@ -114,6 +115,7 @@ def test_divergences_against_plain_integration(p, q):
 
 def test_vectors_and_counts():
     assert info.kl(stats.poisson(3), stats.poisson(5)) == approx(2 + 3 * math.log(0.6))
+    assert info.cross_entropy(stats.norm(1000), stats.laplace()) == approx(1000 + math.log(2))
     assert info.kl([0.2, 0.8], stats.bernoulli(0.5)) == approx(stats.entropy([0.2, 0.8], [0.5, 0.5]))
     p, q = stats.multivariate_normal([0, 1], [[1, 0.6], [0.6, 1]]), stats.multivariate_normal([1, 1], [[2, 0], [0, 3]])
     draws = p.rvs(100_000, random_state=0)
@@ -209,8 +211,6 @@ def test_twenty_rows_do_not_pass_for_certainty():
     rows = {"x": list("aab" * 7), "y": list("uvv" * 7)}
     fitted = info.summary(po.fit(po.Categorical("x + y"), rows))
     assert fitted.to_numpy() == approx(info.summary(rows["x"], rows["y"]).to_numpy())
-    from scipy.special import digamma
-
     counts = np.array([15.0, 8.0])
     assert fitted.loc["H[x]", "mean"] == approx(digamma(24) - counts / 23 @ digamma(counts + 1), abs=3e-3)
 
@@ -236,6 +236,7 @@ def test_what_a_fit_learnt_and_would_learn(known_scales):
     assert info.expected_gain(fit, {"x": phi[:, 1]}).value == approx(gains, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_sampled_and_exact_gains_agree(known_scales):
     data, new = known_scales[0], {"x": [0.5, 3, 100]}
     exact = info.expected_gain(po.fit(po.Regression("y ~ x"), data, seed=0), new)

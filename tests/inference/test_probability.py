@@ -66,6 +66,8 @@ def test_a_fitted_table_has_the_spread_of_its_posterior_draws(penguins):
         (lambda: pr.expectation(stats.cauchy()), "does not exist"),
         (lambda: pr.expectation(stats.cauchy(), abs), "does not exist"),
         (lambda: pr.expectation(stats.t(30), np.exp), "does not exist"),
+        (lambda: pr.expectation(stats.zipf(2)), "may not exist"),
+        (lambda: pr.expectation(stats.norm(), lambda x: x**-2), "not exist"),
         (lambda: pr.variance(stats.t(2)), "does not exist"),
         (lambda: pr.expectation(stats.norm(), np.log), "undefined"),
         (lambda: pr.expectation(stats.norm(3), np.log), "undefined"),
@@ -96,6 +98,7 @@ def test_intervals_keep_their_digits_and_their_ends():
         (stats.norm(), lambda x: x > 0.3, None, stats.norm.sf(0.3)),
         (stats.norm(), None, (8, None), stats.norm.pdf(8) / stats.norm.sf(8)),
         (stats.gamma(0.3), np.log, None, -3.502524222200133),
+        (stats.norm(), lambda x: np.log(abs(x)), None, -(np.euler_gamma + math.log(2)) / 2),
         (stats.t(3), np.square, None, 3),
         (stats.poisson(1000), np.square, None, 1_001_000),
         (stats.poisson(2), None, (1, None), 2 / (1 - math.exp(-2))),
@@ -148,6 +151,13 @@ def test_a_fitted_gaussian_is_conditioned_exactly(penguins):
     near = draws["body_mass_g"][abs(draws["flipper_length_mm"] - 215) < 0.5]
     assert pr.expectation(fit, given={"flipper_length_mm": 215}) == approx(near.mean(), abs=20)
     assert pr.variance(fit, given={"flipper_length_mm": 215}) == approx(near.var(), rel=0.06)
+
+
+def test_a_fit_of_one_column_is_a_distribution(line):
+    fit = po.fit(po.Gaussian("y"), line, seed=0)
+    assert pr.cdf(fit, 4) == approx(fit.predict({"y": [0]}).cdf(4)[0])
+    fit = po.fit(po.Gaussian("log(y)"), line, method="ml")
+    assert pr.expectation(fit, np.log) == approx(np.log(line["y"]).mean())
 
 
 def test_change_of_variables(line):
