@@ -125,7 +125,9 @@ def _tails(finding: Finding) -> Iterator[Chart]:
         marks.dots(ax, data["expected"], data["observed"], alpha=0.75)
         ax.set(xlabel="Expected residual", ylabel="Observed residual")
 
-    yield _chart(finding, "", "Quantiles of the residuals", "Heavy tails bend the ends away from the line.", draw)
+    yield _chart(
+        finding, "", "Quantiles of the residuals", "Heavy tails bend both ends away from the line; skew bows it.", draw
+    )
 
 
 def _pit(finding: Finding) -> Iterator[Chart]:

@@ -2,9 +2,10 @@
 
 import re
 import textwrap
+from contextlib import suppress
 
 from ..models.base import Model
-from ..tables.errors import NotAvailable
+from ..tables.errors import NotAvailable, PosterityError
 from .literals import data_source, literal
 from .rewriting import definition
 from .subject import Subject
@@ -24,7 +25,9 @@ def pymc_code(subject: Subject) -> str:
         body, imports = f"return {literal(fit.model)}.build(rows)", set()
     # Rows that another candidate could not use were dropped for this one too.
     if fit.held_rows is not None and (others := [name for name in fit.account.gaps if name not in fit.rows.names]):
-        body = f"rows = rows.dropna(subset={literal([fit.rows.source.resolve(name) for name in others])})\n{body}"
+        with suppress(PosterityError):  # A saved fit keeps only its own columns.
+            others = [fit.rows.source.resolve(name) for name in others]
+        body = f"rows = rows.dropna(subset={literal(others)})\n{body}"
     if not (home := type(fit.model).__module__).startswith(("posterity.", "__main__")):
         imports.add(f"from {home} import {type(fit.model).__name__}")
     imports |= {"import posterity as po", "import pymc as pm"}

@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..tables.errors import NotAvailable
 from .blocks import Aside, Block, Chart, Note, Section
-from .sections import checks, comparison, data, densities, effects, estimates, groups, model, reproduce, verdict
+from .sections import (
+    checks,
+    comparison,
+    data,
+    decisions,
+    densities,
+    effects,
+    estimates,
+    groups,
+    model,
+    reproduce,
+    verdict,
+)
 from .subject import Subject
 
 # One line for each maker, which yields nothing where it does not apply. The title heads the reason if it cannot run.
@@ -16,6 +28,7 @@ MAKERS: tuple[tuple[str, Callable[[Subject], Iterable[Section]]], ...] = (
     ("Estimates", estimates.sections),
     ("Groups", groups.sections),
     ("Effects", effects.sections),
+    ("Decisions", decisions.sections),
     ("Fitted density", densities.sections),
     ("Checks", checks.sections),
     ("Reproduce", reproduce.sections),

@@ -6,13 +6,14 @@ from typing import Any
 
 from markupsafe import Markup
 
+from ..models.base import Model
 from ..tables.cells import is_data_file
 from ..tables.errors import PosterityError
 from ..tables.write import PathLike, atomic
 from .blocks import Chart, Section
 from .markup import render
 from .outline import charts, outline
-from .subject import Subject
+from .subject import Subject, model_name
 
 MOST_BYTES = 2_900_000
 
@@ -43,10 +44,10 @@ def report(
 
 def page(subject: Subject) -> str:
     sections = outline(subject)
-    formula = getattr(subject.fit.model, "formula", subject.name)
+    formula = subject.fit.model.formula if isinstance(subject.fit.model, Model) else model_name(subject.fit)
 
     def filled(drawings: dict[Chart, Markup]) -> str:
-        source = subject.source.name if subject.source else ""
+        source = "" if subject.source is None else subject.source.name
         return render("page.html", title=formula, source=source, sections=sections, drawings=drawings)
 
     return filled(_drawings(sections, room=MOST_BYTES - len(filled({}).encode())))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..inference.effects import Effect, effects
 from ..inference.fit import SAMPLE_ROWS, Fit
+from ..models.base import Model
 from ..tables.errors import NotAvailable, PosterityError
 from ..tables.rows import Account
 
@@ -81,8 +82,21 @@ class Subject:
         return self._results[key]
 
 
+def model_kind(fit: Fit) -> str:
+    """The catalog entry, or the library of a model from outside it. Draws that came alone have neither."""
+    if isinstance(fit.model, Model):
+        return type(fit.model).__name__
+    homes = {kind.__module__.partition(".")[0] for kind in type(fit.model).__mro__}
+    return "Bambi" if "bambi" in homes else "PyMC" if "pymc" in homes else ""
+
+
 def model_name(fit: Fit) -> str:
     """The call that makes a catalog model, or what else the model is."""
-    if hasattr(fit.model, "formula"):
+    if isinstance(fit.model, Model):
         return repr(fit.model)
-    return f"A PyMC model of {', '.join(fit.posterior.target.names)}"
+    if (kind := model_kind(fit)) == "Bambi":
+        return f"A Bambi model, {fit.model.formula.main}"
+    names = ", ".join(fit.posterior.target.names)
+    return (f"A {kind} model" if kind else "A model fitted elsewhere") + f"{' of' if kind else ', of'} {names}" * bool(
+        names
+    )

@@ -13,12 +13,17 @@ def sections(subject: Subject) -> Iterator[Section]:
     blocks: list[Block] = [Note(checks.note)] if checks.note else []
     concerns = [finding for finding in checks if finding.verdict == "warning" or finding.follows]
     others = [finding for finding in checks if finding not in concerns]
-    for title, findings in (("What needs attention", concerns), ("The other checks", others)):
+    # Skew has no figure of its own, but shows in that of the tails.
+    borrowed = [each for each in others if each.name == "heavy tails" and any(c.name == "skew" for c in concerns)]
+    drawn = [*concerns, *borrowed], [finding for finding in others if finding not in borrowed]
+    for title, findings, shown in zip(
+        ("What needs attention", "The other checks"), (concerns, others), drawn, strict=True
+    ):
         if findings:
             blocks += [Heading(title)] if concerns else []
             blocks += map(callout, findings)
             # The posterior predictive check leads, as the one that most readers look for.
-            ordered = sorted(findings, key=lambda finding: finding.name != "posterior predictive")
+            ordered = sorted(shown, key=lambda finding: finding.name != "posterior predictive")
             charts: list[Chart] = [chart for finding in ordered for chart in finding_charts(finding)]
             blocks += sorted(charts, key=lambda chart: chart.small)
             if any(chart.small for chart in charts):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...inference.effects import Curve, Effect, as_values
+from ...models.base import Model
 from ...tables.formula import parse_formula
 from ...tables.survey import label_text
 from .. import marks
@@ -63,8 +64,8 @@ def _caption(subject: Subject, effect: Effect) -> str:
         parts.append(f"The {len(effect.levels)} commonest levels.")
     if not is_numeric and 1 < len(effect.curves) < len(subject.fit.posterior.target.classes):
         parts.append(f"Only {len(effect.curves)} of the classes are drawn.")
-    if getattr(subject.fit.model, "takes_groups", False) and parse_formula(subject.fit.model.formula).groups:
-        parts.append("For a group that is not in the data.")
+    if isinstance(subject.fit.model, Model) and parse_formula(subject.fit.model.formula).groups:
+        parts.append("The curve is the population's, over all groups.")
     if effect.held:
         values = (
             f"{each.label} = {value_text(each, at) if each.levels is None else label_text(at)}"

@@ -11,7 +11,7 @@ from ...tables.errors import NotAvailable
 from ...tables.survey import label_text
 from ..blocks import Block, Code, Grid, Heading, Note, Section, printable
 from ..listing import pymc_code
-from ..subject import Subject, model_name
+from ..subject import Subject, model_kind, model_name
 from ..tabulate import cut_note, ends, joined
 
 _MOST_PRIORS = 40
@@ -29,7 +29,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         blocks.append(f"The classes are {joined(map(label_text, classes), most=20)}.")
     if isinstance(fit.model, Model) and fit.model.equations:
         blocks.append(Code("\n".join(_equations(fit)), "equations"))
-    elif hasattr(fit.model, "str_repr"):
+    elif model_kind(fit) == "PyMC":
         blocks.append(
             Code("\n".join(printable(line, 300) for line in fit.model.str_repr().split("\n")[:40]), "equations")
         )

@@ -35,7 +35,7 @@ def _script(subject: Subject) -> list[Block]:
     comparison, request = subject.comparison, subject.fit.request
     fits = comparison.fits if comparison else {subject.name: subject.fit}
     if not all(isinstance(fit.model, Model) for fit in fits.values()):
-        return ["Run your own PyMC code again with this seed."]
+        return ["Run the code that made the model again, and pass this seed."]
     notes: list[Block] = [Note("Fit the first rows, then update with the others as before.")] * subject.is_updated
     if comparison is None:
         start = f"result = po.fit({literal(subject.fit.model)}, rows, {_settings(subject.fit.request)})"

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...inference.accuracy import held_out_error, left_out_predictions
+from ...inference.decisions.assessment import Assessment
 from ...tables.errors import NotAvailable, counted
 from .. import marks
 from ..blocks import Block, Callout, Chart, Note, Section, printable
 from ..check_charts import finding_charts
+from ..decision_charts import regions_chart
 from ..digits import number, percent
-from ..subject import Subject
+from ..subject import Subject, model_kind
 from ..tabulate import callout, joined
 from . import densities, effects
 from .comparison import ranking_chart
@@ -35,11 +37,11 @@ def sections(subject: Subject) -> Iterator[Section]:
 
 def _summary(subject: Subject) -> str:
     fit, target = subject.fit, subject.fit.posterior.target
-    kind = type(fit.model).__name__ if hasattr(fit.model, "formula") else "PyMC"
+    kind = f"{model_kind(fit)} model".strip()
     how = {"exact": " by exact inference", "ml": " by maximum likelihood", "map": " at its posterior mode"}.get(
         fit.method, ""
     )
-    text = f"This {kind} model was fitted to {counted(fit.rows_used, 'row')}{how}."
+    text = f"This {kind} was fitted to {counted(fit.rows_used, 'row')}{how}."
     with suppress(NotAvailable):
         error, baseline = held_out_error(fit)
         name = printable(target.names[0], 80)
@@ -90,6 +92,10 @@ def _fit(subject: Subject) -> Chart | None:
     posterior, of = subject.fit.posterior, f" of {subject.name}" if subject.comparison else ""
     if posterior.target.kind == "density":
         return replace(densities.charts(subject)[0], title=f"The fit{of}")
+    if posterior.target.kind == "labels" or (posterior.target.classes and len(posterior.predictors) == 2):
+        assessment = Assessment(subject.fit, subject.loss, subject.reject_below) if subject.source is not None else None
+        if assessment and (regions := assessment.regions()):
+            return replace(regions_chart(assessment, regions, subject.sample_note), height=3.1)
     if posterior.target.kind == "mass" or not posterior.predictors:
         return None
     title = f"The fit{of}" if len(posterior.predictors) == 1 else f"The largest effect{of}"
@@ -108,7 +114,7 @@ def _check(subject: Subject) -> Chart | None:
 
 
 def _predictions(subject: Subject) -> Chart | None:
-    if subject.fit.posterior.target.kind != "numeric":
+    if subject.fit.posterior.target.kind != "numeric" or not subject.fit.posterior.target.names:
         return None
     (predicted, observed), name = left_out_predictions(subject.fit), subject.fit.posterior.target.names[0]
 

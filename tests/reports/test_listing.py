@@ -99,6 +99,8 @@ def test_the_listing_drops_the_rows_that_the_comparison_dropped(here):
     comparison = po.compare(models, "penguins.csv", seed=1)
     assert (comparison.recommended, comparison.account.used) == ("line", 333)
     assert_same_density(run(pymc_code(Subject.of(comparison)))["model"], comparison.fits["line"])
+    comparison.fits["line"].save("line.nc")
+    assert "dropna(subset=['sex'])" in pymc_code(Subject.of(po.load("line.nc")))
 
 
 def test_labels_are_literals():

@@ -148,3 +148,12 @@ def test_every_catalog_entry_has_a_report(name, penguins, tmp_path):
     text = sections(po.report(fit, tmp_path / "r.html"))
     assert fit.estimates.index[0] in text["Estimates"] and "pm.Model" in text["Model"]
     assert not re.search(r"\bnan\b", " ".join(text.values()))
+
+
+def test_a_class_response_gets_probabilities_and_decisions(penguins, tmp_path):
+    formula = "species ~ bill_length_mm + bill_depth_mm"
+    models = {"lda": po.GaussianClassifier(formula), "labels": po.Discriminant(formula)}
+    text = sections(po.report(po.compare(models, penguins, seed=1), tmp_path / "r.html", reject_below=0.8))
+    assert "Decision regions" in text["Verdict"] and "p(species) by bill_depth_mm" in text["Effects"]
+    assert "no log score" in text["Comparison"] and "at or below 0.8" in text["Decisions"]
+    assert "reject_below=0.8" in text["Reproduce"]
