@@ -10,7 +10,7 @@ import numpy as np
 from ...tables.expressions import quoted
 from ...tables.survey import Input, label_text
 from ...tables.table import Table
-from .wording import figure
+from .common import figure
 
 FITTED = "the fitted value"
 _MOST_LEVELS = 12

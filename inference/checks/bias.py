@@ -6,10 +6,10 @@ from scipy.special import fdtrc
 from ..fit import Fit
 from . import limits
 from .axes import FITTED
+from .common import chance, design_of, figure
 from .findings import Finding
 from .probes import orthonormal
 from .residuals import Residuals
-from .wording import chance, design_of, figure
 
 
 def two_values(fit: Fit) -> list[Finding]:

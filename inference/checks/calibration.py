@@ -10,9 +10,9 @@ from ..fit import Fit
 from ..posterior import POINT_METHODS
 from . import limits
 from .axes import FITTED, Axis, bin_count, bin_means
+from .common import OVERDISPERSED, chance
 from .findings import Finding
 from .residuals import Layout, Residuals
-from .wording import OVERDISPERSED, chance
 
 PROB = 0.9
 _MOST_PANELS = 6
@@ -126,11 +126,13 @@ def _is_uneven(tally: Tally, covered: np.ndarray, tests: int, is_proven: bool) -
 def class_calibration(fit: Fit, layout: Layout, names: list[str], outcomes: np.ndarray, proba: np.ndarray) -> Finding:
     """`outcomes` and `proba` have a row for each of the named classes."""
     rows, rng = outcomes.shape[1], fit.request.rng("calibration")
+    left_out = fit.sampled_left_out
+    freedom = np.fmax(left_out.fitted - left_out.scores.sum(), layout.basis.shape[1])  # Group effects count too.
     curves, panels = [], []
     for name, events, expected in zip(names, outcomes, proba, strict=True):
         # Leaving a row out moves its probability away from its label. Where probabilities hardly vary, that alone
         # would sort the rows into bins, so the order is blurred by more than the move.
-        blur = rng.normal(0, min(0.1, 4 * layout.basis.shape[1] / rows), rows)
+        blur = rng.normal(0, min(0.25, 4 * freedom / rows), rows)
         bins = Axis("", "", expected + blur).bins(bin_count(rows, least=25, most=10))
         curves.append((name, Tally.of(Axis("its probability", "", expected), bins, events, expected)))
         panels += [(name, Tally.of(axis, axis.bins(bin_count(rows)), events, expected)) for axis in layout.axes]

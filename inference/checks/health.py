@@ -10,8 +10,8 @@ from ..fit import Fit
 from ..sampling.convergence import LEAST_ESS, MOST_R_HAT
 from ..sampling.psis import GOOD_K
 from .axes import span
+from .common import series
 from .findings import Finding
-from .wording import series
 
 LEAST_BFMI = 0.3
 # How every engine words a note that its own diagnostics failed.

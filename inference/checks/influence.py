@@ -12,9 +12,9 @@ from ...tables.table import Table
 from ..fit import Fit
 from ..posterior import Draws, Posterior
 from . import limits
+from .common import figure, has_heavy_tailed_noise, series
 from .findings import Finding
 from .residuals import far_out
-from .wording import figure, has_heavy_tailed_noise, series
 
 NAME = "influential rows"
 _BLOCK_VALUES = 2**19
@@ -58,7 +58,7 @@ def of_joint(fit: Fit, draws: Draws) -> Finding:
 
 def log_likelihoods(posterior: Posterior, table: Table, draws: Draws) -> Iterator[np.ndarray]:
     """Draws x rows, for one block of rows at a time."""
-    step = max(16, _BLOCK_VALUES // max(len(draws), posterior.parameter_count))
+    step = max(256, _BLOCK_VALUES // max(len(draws), min(posterior.parameter_count, 512)))
     return (posterior.log_likelihood(table.take(slice(at, at + step)), draws) for at in range(0, len(table), step))
 
 
@@ -122,7 +122,8 @@ def _finding(
         )
         remedy += " If the value is a code for a gap, declare it with --missing; if it is real, take the column's log."
     elif fit.posterior.target.kind == "numeric":
-        remedy += " If the values are right, the noise has heavy tails: use Student-t noise, as RobustRegression does."
+        remedy += " If the values are right, the noise has heavy tails: use Student-t noise"
+        remedy += "." if getattr(fit.model, "takes_groups", True) else ", as RobustRegression does."
     else:
         remedy += " If the values are right, refit without them to see which conclusions rest on them."
     return Finding(NAME, "warning", message, remedy, data)

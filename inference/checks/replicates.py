@@ -12,9 +12,9 @@ from ...tables.table import Table
 from ..fit import Fit
 from ..posterior import Draws
 from . import limits
+from .common import affordable_draws, evenly, figure, log_response, modelled_name, response_of, series
 from .findings import Finding, skipped
 from .overlays import overlay
-from .wording import evenly, figure, log_response, modelled_name, response_of, series
 
 Statistics = Mapping[str, Callable[[np.ndarray], float]]
 
@@ -60,7 +60,7 @@ class Statistic:
 def posterior_predictive(fit: Fit, draws: Draws, own: Statistics) -> list[Finding]:
     """A point estimate's one draw is used over and over."""
     table = fit.sampled_rows
-    count = int(np.clip(1_000_000 // (len(table) * len(fit.posterior.target.names)), 200, 1000 if own else 400))
+    count = int(np.clip(1_000_000 // fit.posterior.observed_array(table).size, 200, 1000 if own else 400))
     if len(draws) < count:
         draws = _part(draws, np.arange(count) % len(draws))
     statistics, theirs, panels = _simulate(fit, table, draws.thinned(count), "posterior predictive", own)
@@ -84,7 +84,7 @@ def prior_predictive(fit: Fit) -> Finding:
     table = fit.sampled_rows
     table = table.take(evenly(np.arange(len(table)), 500))
     with np.errstate(all="ignore"):  # Vague priors overflow.
-        draws = fit.posterior.draw_prior(200, fit.request.rng("prior predictive"))
+        draws = fit.posterior.draw_prior(affordable_draws(fit, 200), fit.request.rng("prior predictive"))
         statistics, _, panels = _simulate(fit, table, draws, "prior replicates", {})
     statistics = [each for each in statistics if each.name.startswith(("mean", "sd", "share"))]
     if not statistics:

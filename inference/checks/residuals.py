@@ -12,8 +12,8 @@ from ...tables.table import Table
 from ..fit import Fit
 from . import limits
 from .axes import FITTED, Axis, bin_count, bin_means
+from .common import design_of, evenly, response_of
 from .probes import orthonormal
-from .wording import design_of, evenly, response_of
 
 _BASIS_VALUES = 4_000_000
 _LAST_SCORE = 7.5  # Beyond this a PIT near 1 has no digits left.

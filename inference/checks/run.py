@@ -11,6 +11,7 @@ from ..fit import Fit
 from ..posterior import Draws
 from . import calibration, health, influence, limits, replicates, shape, structure
 from .bias import bias, two_values
+from .common import affordable_draws
 from .findings import Checks, Finding, skipped
 from .residuals import Layout, Residuals
 from .sensitivity import prior_sensitivity
@@ -40,7 +41,7 @@ _CAUSES = {
 def check(fit: Fit, statistics: replicates.Statistics | None = None) -> Checks:
     """Check a fit against its own training rows. `statistics` maps names to further functions of y to check."""
     own, table = replicates.checked_statistics(statistics), fit.sampled_rows
-    draws = fit.posterior.draw(_DRAWS, fit.request.rng("checks"))
+    draws = fit.posterior.draw(affordable_draws(fit, _DRAWS), fit.request.rng("checks"))
     kind = fit.posterior.target.kind
     names, of_rows = {"numeric": (_OF_NUMBERS, _of_numbers), "class": (_OF_CLASSES, _of_classes)}.get(
         kind, (("calibration",), _of_labels) if kind == "labels" else ((influence.NAME,), _of_joint)

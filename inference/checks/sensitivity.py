@@ -12,9 +12,9 @@ from ...models.base import Model
 from ...tables.errors import NotAvailable
 from ..fit import Fit
 from ..posterior import Draws
+from .common import series
 from .findings import Finding
 from .influence import log_likelihoods
-from .wording import series
 
 NAME = "prior sensitivity"
 THRESHOLD = 0.05  # ArviZ's, for priors that the user states.
@@ -50,6 +50,8 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     prior = np.concatenate([sensitivity(values[at : at + step], log_prior) for at in range(0, len(values), step)])
     is_separated = prior.max() > THRESHOLD and "w" in draws.values and _is_separated(fit)
     threshold = THRESHOLD if is_separated else threshold
+    # Among many parameters and few draws, chance alone reaches about this far.
+    threshold = max(threshold, round(0.6 * float(log_prior.std()) / len(draws) ** 0.5, 2))
     order = np.argsort(-prior, kind="stable")
     flagged, order, top = [names[at] for at in order if prior[at] > threshold], order[:12], order[0]
     likelihood = _likelihood_sensitivity(fit, draws, values[order]) if flagged else np.full(len(order), np.nan)

@@ -7,9 +7,9 @@ from scipy.special import betaincinv, chdtrc, gammaln, ndtr, ndtri
 
 from ..fit import Fit
 from . import limits
+from .common import chance, design_of, evenly, figure, has_heavy_tailed_noise, log_response, modelled_name, series
 from .findings import Finding
 from .residuals import Residuals
-from .wording import chance, design_of, evenly, figure, has_heavy_tailed_noise, log_response, modelled_name, series
 
 _NUS = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30])[:, None]
 

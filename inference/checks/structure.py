@@ -15,10 +15,10 @@ from ...tables.limits import DEGREE
 from ..fit import Fit
 from . import limits
 from .axes import FITTED, Axis
+from .common import chance, design_of, log_response, series
 from .findings import Finding, skipped
 from .probes import Gain, Remainder, orthonormal, resistant_residuals
 from .residuals import Layout, Residuals, along
-from .wording import chance, design_of, log_response, series
 
 _MOST_PATTERNS = 4
 _SCREENED_COLUMNS = 200

@@ -8,9 +8,9 @@ from scipy.special import chdtrc, ndtri
 from ..fit import Fit
 from . import limits
 from .axes import FITTED, Axis, bin_count, bin_means
+from .common import OVERDISPERSED, chance, log_response, series
 from .findings import Finding, skipped
 from .residuals import Residuals, along
-from .wording import OVERDISPERSED, chance, log_response, series
 
 NAME = "unequal variance"
 

@@ -151,6 +151,7 @@ def test_a_prior_that_rules_out_the_data_fails_the_prior_predictive_check():
     assert "rule out" in check(line(), po.Regression("y ~ x", priors=priors))["prior predictive"].message
 
 
+@pytest.mark.slow
 def test_separated_classes_are_prior_driven():
     checks = check({"x": [-3, -2, -1, 1, 2, 3], "y": [0, 0, 0, 1, 1, 1]}, po.Logistic("y ~ x"))
     assert alarms(checks) == ["prior sensitivity"]
@@ -278,3 +279,13 @@ def test_checking_an_exact_fit_imports_nothing_heavy():
         "print([name for name in ('pymc', 'matplotlib', 'arviz_stats', 'scipy.stats') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.slow
+def test_a_pymc_model_without_observations_skips_what_needs_them():
+    import pymc as pm
+
+    with pm.Model() as model:
+        pm.Normal("b")
+    checks = po.fit(model, seed=1).check()
+    assert (checks["sampler"].verdict, checks["posterior predictive"].verdict) == ("pass", "skipped")

@@ -1,4 +1,4 @@
-"""The phrases that findings share."""
+"""What the checks share: phrases, and questions about the fit."""
 
 import math
 from collections.abc import Sequence
@@ -60,6 +60,11 @@ def log_response(fit: Fit) -> str | None:
 
 def has_heavy_tailed_noise(fit: Fit) -> bool:
     return "nu" in fit.posterior.estimates().index
+
+
+def affordable_draws(fit: Fit, most: int) -> int:
+    """Fewer draws where each is large, as with a covariance matrix for every class."""
+    return int(np.clip(4_000_000 // max(fit.posterior.parameter_count, 1), 100, most))
 
 
 def evenly(values: Any, most: int) -> Any:
