@@ -164,7 +164,7 @@ class Weights:
             if learnt and scaled:
                 sd = f"sqrt({fixed**2:.3g} + {scaled**2:.3g} / alpha)" if fixed else f"{scaled:.3g} / sqrt(alpha)"
             tied = [self.names[p] for (p, _), by in zip(self.given, self.to_raw[position, count:], strict=True) if by]
-            mean = f"{self.level * (position == 0):.4g}" + (f" adjusted for {', '.join(tied[:3])}" if tied else "")
+            mean = f"{self.level * (position == 0):z.4g}" + (f" adjusted for {', '.join(tied[:3])}" if tied else "")
             described[name] = f"Normal(mu={mean}, sigma={sd})"
         described |= {self.names[position]: str(prior) for position, prior in self.given}
         return described | ({"alpha": str(self.alpha.prior)} if self.alpha and learnt else {})

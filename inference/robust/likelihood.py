@@ -28,6 +28,7 @@ class StudentNoise(Likelihood):
         )
         self.basis, self.target = self.matrix[:, :-1], self.matrix[:, -1]
         self.count, self.spread, self.scales, self.least_nu = len(table), setup.spread, (setup.noise, tails), least_nu
+        self.gamma_like = [tails.name] if least_nu else []
         self.rounding = 1e-13 * math.hypot(setup.spread, setup.weights.level)
         jacobian = float(np.sum(response.log_jacobian(observed)))
         self.constant = jacobian if math.isfinite(jacobian) else 0.0

@@ -151,7 +151,7 @@ def _density(variables: list[Any], shared: list[Any], height: Any) -> Any:
     swaps = {old: new.astype(old.dtype) for old, new in zip([*variables, *shared], [*given, *data], strict=True)}
     height = graph_replace(height.astype("float64"), swaps, strict=False)
     height = rewrite_graph(height, include=("canonicalize", "stabilize"))
-    slopes = pt.grad(height, given, disconnected_inputs="ignore")
+    slopes: Any = pt.grad(height, given, disconnected_inputs="ignore")
     function = pm.compile([*given, *data], [height, *slopes], mode="NUMBA", on_unused_input="ignore")
     if function.get_shared():
         raise NotAvailable("NUTS needs a log density that is not itself random, as it is with Minibatch or Simulator.")
@@ -164,10 +164,11 @@ def _batched(variables: list[Any], shapes: list[tuple[int, ...]], shared: list[A
     one, many = pt.tensor(dtype="float64", shape=(ends[-1],)), pt.tensor(dtype="float64", shape=(None, ends[-1]))
     parts = zip(variables, ends, ends[1:], shapes, strict=False)
     pieces = {v: (one[a:b].reshape(shape) if shape else one[a]).astype(v.dtype) for v, a, b, shape in parts}
-    named = graph_replace(outputs, pieces | dict(zip(shared, data, strict=True)), strict=False)
+    named: list[Any] = graph_replace(outputs, pieces | dict(zip(shared, data, strict=True)), strict=False)
+    stacked: list[Any] = vectorize_graph(named, {one: many})
     batched = [
         each if each.ndim > single.ndim else pt.broadcast_to(each, (many.shape[0], *each.shape))
-        for each, single in zip(vectorize_graph(named, {one: many}), named, strict=True)
+        for each, single in zip(stacked, named, strict=True)
     ]
     return pytensor.function([many, *data], batched, mode="FAST_COMPILE", on_unused_input="ignore")
 

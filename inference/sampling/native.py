@@ -118,7 +118,7 @@ class Bound:
         return CompiledPyMCModel(
             compiled_logp_func=self.density,
             compiled_expand_func=_c_copy(),
-            initial_point_func=start,  # type: ignore[arg-type]
+            initial_point_func=start,
             shared_data={str(number): each for number, each in enumerate(self._arrays)},
             shared_var_keys={},
             user_data=self._addresses,

@@ -162,7 +162,7 @@ def _sample(
 
     # The chains already fill the cores, and BLAS threads within each would only fight over them.
     with threadpool_limits(1), progress(label, CHAINS * (effort.tune + steps)) as report:
-        running = nutpie.sample(  # type: ignore[call-overload]
+        running = nutpie.sample(
             sampler,
             draws=steps,
             tune=effort.tune,

@@ -29,6 +29,7 @@ class Likelihood(ABC):
     count: int
     spread: float = 1.0
     scales: Sequence[Scale] = ()
+    gamma_like: Sequence[str] = ()  # Learnt scales whose posterior is often skewed like a Gamma density.
 
     @abstractmethod
     def total(self, theta: np.ndarray, scales: Sequence[np.ndarray]) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from ...tables.errors import NotAvailable, PosterityError, counted
 from ..posterior import Draws, Evidence, Request, chains_for
 from .convergence import CHAINS
-from .laplace import Mode
+from .laplace import LogDensity, Mode
 from .metropolis import Untrusted, run_chain
 from .posterior import trimmed
 from .problem import ROWS_PER_PARAMETER, Problem
@@ -99,14 +100,41 @@ def _hardship(problem: Problem) -> str:
 
 def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
     space = problem.space
-    chain = run_chain(problem.log_density, peaks[0], request.draws, request.rng("metropolis"), peaks[1:])
-    draws = Draws(space.values(chain.points), chains=CHAINS, sample_stats=chain.sample_stats)
+    roots = _CubeRoots([space.slots[name].at.start for name in problem.likelihood.gamma_like])
+    first, *others = map(roots.mode, peaks)
+    log_density = partial(roots.log_density, problem.log_density)
+    chain = run_chain(log_density, first, request.draws, request.rng("metropolis"), others)
+    draws = Draws(space.values(roots.logs(chain.points)), chains=CHAINS, sample_stats=chain.sample_stats)
     around = "the Laplace fit" if len(peaks) == 1 else f"each of {len(peaks)} peaks"
     route = (
         f"Independence Metropolis in {CHAINS} chains, with Student-t proposals around {around}: "
         f"{chain.sample_stats['accepted'].mean():.0%} accepted, Pareto k {chain.pareto_k:.2f}."
     )
     return Answer("metropolis", route, trimmed(draws, request.draws), chain.evidence, evaluations=len(draws))
+
+
+@dataclass(frozen=True)
+class _CubeRoots:
+    """Coordinates that hold a cube root in place of a log, which makes a Gamma-like density nearly Gaussian."""
+
+    at: list[int]
+
+    def logs(self, points: np.ndarray) -> np.ndarray:
+        points = points.copy()
+        points[:, self.at] = 3 * np.log(points[:, self.at])
+        return points
+
+    def log_density(self, of_logs: LogDensity, points: np.ndarray) -> np.ndarray:
+        is_valid = (points[:, self.at] > 0).all(axis=1)
+        heights, valid = np.full(len(points), -np.inf), points[is_valid]
+        heights[is_valid] = of_logs(self.logs(valid)) + np.log(3 / valid[:, self.at]).sum(axis=1)
+        return heights
+
+    def mode(self, mode: Mode) -> Mode:
+        centre, root = mode.centre.copy(), mode.root.copy()
+        centre[self.at] = np.exp(centre[self.at] / 3)
+        root[self.at] *= centre[self.at, None] / 3
+        return Mode(centre, root, mode.height + float(np.log(3 / centre[self.at]).sum()), mode.converged)
 
 
 def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model", with_evidence: bool) -> Answer:
@@ -150,7 +178,7 @@ def _laplace(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
     with np.errstate(all="ignore"):
         ratios = np.nan_to_num(problem.log_density(points) - proposed, nan=-np.inf, neginf=-np.inf)
     weights, (shape,) = smoothed_weights(ratios[None])
-    doubts = ()
+    doubts: tuple[str, ...] = ()
     if shape > GOOD_K or len(peaks) > 1 or (weights**2).sum() * len(points) > 4:
         found = "the posterior has several peaks" if len(peaks) > 1 else f"Pareto k is {shape:.2f}"
         doubts = (f"Laplace's approximation is poor here ({found}). Use method='auto' to sample the posterior itself.",)
@@ -170,7 +198,9 @@ def for_mode(problem: Problem) -> tuple[Problem, dict[str, int]]:
     """
     space = problem.space
     scales = [scale.name for scale in space.scales if scale.is_learnt and not scale.is_default]
-    marginal = {name: space.slots[name].at.start for name in ("sigma", "beta", "alpha") if name in space.slots}
+    marginal: dict[str, int] = {
+        name: space.slots[name].at.start for name in ("sigma", "beta", "alpha") if name in space.slots
+    }
     return replace(problem, plain={*scales, *(slot.name for slot in space.given)}), marginal
 
 
