@@ -108,7 +108,8 @@ class Components:
 
     def tally(self, points: np.ndarray, rng: np.random.Generator | None = None) -> Tally:
         """Share out the rows by their responsibilities (the E step), or with `rng` draw a component for each."""
-        found = Tally(*(np.zeros(array.shape) for array in self.arrays), np.zeros(len(self)))
+        count, total, scatter = (np.zeros(array.shape) for array in self.arrays)
+        found = Tally(count, total, scatter, np.zeros(len(self)))
         for batch, rows in self._tiles(points):
             part = self[batch]
             shares = part.log_terms(points[:, rows])

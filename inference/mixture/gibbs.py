@@ -64,7 +64,7 @@ def advance(charts: Sequence[Chart], at: Components, length: int, stride: int, r
 def _jump(charts: Sequence[Chart], at: Components, rng: np.random.Generator) -> Components:
     """Propose the same position in another mode's chart.
 
-    The move is its own reverse if the proposal lands nearest to that mode, so Metropolis's rule needs only the Jacobians.
+    The move is its own reverse if the proposal lands nearest to that mode, so it needs only the Jacobians.
     """
     setup, points = charts[0].setup, charts[0].points
     modes = Components.joined([chart.origin for chart in charts])

@@ -120,7 +120,8 @@ def _most_likely(setup: MixtureSetup, mean: np.ndarray, tally: Tally) -> tuple[C
 
 def _distinct(at: Components, heights: np.ndarray, rows: int) -> Components:
     """The highest of each group of runs that ended within the posterior's own spread of one another."""
-    left, kept = in_order(at[np.argsort(-heights)]), []
+    left = in_order(at[np.argsort(-heights)])
+    kept: list[Components] = []
     while len(left) and len(kept) < 2 * _MOST_MODES:
         kept.append(left[:1])
         left = left[1:]

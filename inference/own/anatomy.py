@@ -1,5 +1,6 @@
 """What can be read off a PyMC model as a whole: its parameters, its prior, and what it lacks."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from ..posterior import Draws, chains_for
 from .graphs import PYTHON, Compiling, Values, batched, detached, sources, stand_in, with_inputs
 
 _IMPROPER = ("flat", "half_flat", "icar")
-_FEW_ROWS = 100
+_FEW_ROWS, _MOST_KEPT = 100, 10_000
 _BLOCK_VALUES = 2**22
 
 
@@ -73,11 +74,13 @@ class Anatomy(Compiling):
             given = [each for each in sources([variable], self.free) if isinstance(each, Constant | SharedVariable)]
             is_data = (rows & set(value_of(each).shape) for each in given if isinstance(each.type, pt.TensorType))
             is_imputed = bool(sources([variable], self.free) & set(self.model.observed_RVs))
-            return is_imputed or (bool(rows) and (max(rows) > _FEW_ROWS or any(is_data)))
+            return (
+                is_imputed or math.prod(shape) > _MOST_KEPT or (bool(rows) and (max(rows) > _FEW_ROWS or any(is_data)))
+            )
 
         return [each.name for each, shape in zip(found, shapes, strict=True) if not follows_rows(each, shape)]
 
-    @property
+    @cached_property
     def data(self) -> dict[str, np.ndarray]:
         return {each.name: value_of(each) for each in self.model.data_vars}
 
@@ -106,11 +109,11 @@ class Anatomy(Compiling):
         return np.hstack([each.reshape(len(each), -1) for each in parts]).astype(float)
 
     def log_prior(self, values: Values, top_only: bool = False) -> np.ndarray:
-        return self._total(self._top_prior if top_only else self._prior, values, 1)
+        return self._total(self._top_prior if top_only else self._prior, values)
 
     def log_likelihood(self, values: Values) -> np.ndarray:
         """Of all the observed variables together."""
-        return self._total(self._likelihood, values, sum(each.size for each in self.observed.values()))
+        return self._total(self._likelihood, values)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Draws:
         return self.as_draws(
@@ -135,7 +138,7 @@ class Anatomy(Compiling):
             used, usual = self.model.rvs_to_transforms[each], _default_transform(each.owner.op, each)
             is_loose = used is None or (isinstance(used, LogTransform) and usual is not None)
             if not is_loose and type(used) is not type(usual):
-                return f"the transform on {each.name!r} cuts its prior without rescaling it. State the constraint in the prior"
+                return f"the transform on {each.name!r} cuts its prior without rescaling it. Put that in the prior"
         if self.potentials:
             names = listed(each.name for each in self.potentials)
             return f"the Potential {names} changes the density by an unknown factor. Write it as a distribution"
@@ -187,7 +190,8 @@ class Anatomy(Compiling):
         transforms = self.model.rvs_to_transforms
         return self.function([transforms[v].forward(v, *v.owner.inputs) if transforms[v] else v for v in self.free])
 
-    def _total(self, function: Callable[[Values], list[np.ndarray]], values: Values, width: int) -> np.ndarray:
+    def _total(self, function: Callable[[Values], list[np.ndarray]], values: Values) -> np.ndarray:
+        width = max((len(each) for each in (self.observed | self.data).values() if each.ndim), default=1)
         count, step = len(values[self.free[0].name]), max(1, _BLOCK_VALUES // max(width, self.size))
         total = np.empty(count)
         for start in range(0, count, step):

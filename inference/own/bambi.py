@@ -129,7 +129,7 @@ class BambiPosterior(GraphPosterior):
         outcome, *predictors = survey([column(each) for each in self.rows.names], self.rows, {}, labels).values()
         classes: tuple[Label, ...] = ()
         if is_class:
-            # Each class is the label that its rows carry, which must be one label, as it is not under y['yes'] of three.
+            # Each class takes the label that its rows carry. Under y['yes'] of three labels, one class has two.
             pairs = sorted(set(zip(values.tolist(), outcome.values(self.rows.table, {}).tolist(), strict=True)))
             if [position for position, _ in pairs] != list(range(len(pairs))):
                 raise NotAvailable("A class holds several labels.")
@@ -147,4 +147,4 @@ class BambiPosterior(GraphPosterior):
         frame = pd.DataFrame({name: np.asarray(table.frame[name]) for name in names}, index=range(len(table)))
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             self.model.predict(tree, data=frame)
-        return {name: tree["posterior"][name].values[0] for name in self._parameters_named}
+        return {name: tree["posterior"].to_dataset()[name].values[0] for name in self._parameters_named}

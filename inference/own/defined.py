@@ -10,7 +10,6 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.printing import str_for_dist
-from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
@@ -19,10 +18,10 @@ from ..posterior import Draws, Posterior, Request
 from ..sampling.nuts import run_nuts
 from . import engines
 from .anatomy import Anatomy
-from .graphs import detached, sources
+from .graphs import detached
 from .layout import chosen, columns_of, no_rows
 from .naming import flattened
-from .observed import observed_of
+from .observed import index_levels, observed_of
 from .outcome import Outcome, no_evidence
 from .posterior import GraphPosterior
 from .relabelling import dataset, with_own_names
@@ -92,7 +91,9 @@ class OwnPosterior(DefinedPosterior):
             self.lacks(str(reason), tuple(anatomy.observed))
             self.rows = no_rows(sum(len(np.atleast_1d(each)) for each in anatomy.observed.values()))
             return
-        layout = columns_of(y.name, y.values, y.data, model.named_vars_to_dims, model.coords, self._indices(y.data))
+        layout = columns_of(
+            y.name, y.values, y.data, model.named_vars_to_dims, model.coords, index_levels(anatomy, y.data)
+        )
         self.rows = layout.rows()
         self.describe(y, layout, self.rows.table, some)
         if anatomy.potentials:
@@ -107,7 +108,9 @@ class OwnPosterior(DefinedPosterior):
         method = "auto" if self.method in ("adopted", "compound") else self.method
         if method == "ml":
             raise NotAvailable("Folds of a maximum-likelihood fit are for catalog models. Fit with method='map'.")
-        found = engines.infer(Anatomy(self.masked(kept)), replace(request, method=method))
+        anatomy = Anatomy(self.masked(kept))
+        anatomy.kept = self.anatomy.kept
+        found = engines.infer(anatomy, replace(request, method=method))
         twin = object.__new__(OwnPosterior)
         vars(twin).update(
             {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
@@ -125,20 +128,3 @@ class OwnPosterior(DefinedPosterior):
             by_chain = {name: each.reshape(self.draws.chains, -1, *each.shape[1:]) for name, each in derived.items()}
             tree["posterior"] = tree["posterior"].assign(dataset(self.anatomy, by_chain, ("chain", "draw")))
         return tree
-
-    def _indices(self, data: dict[str, np.ndarray]) -> dict[str, int]:
-        """The `pm.Data` that pick from another array, each with that array's length."""
-        model, picked = self.anatomy.model, {}
-        for each in sources(model.observed_RVs, self.anatomy.free):
-            if each.owner and isinstance(each.owner.op, AdvancedSubtensor):
-                for index in each.owner.inputs[1:]:
-                    if index.name in data and data[index.name].dtype.kind in "iu":
-                        axis = _axis_of(each.owner, index)
-                        picked[index.name] = each.owner.inputs[0].shape[axis]
-        sizes = self.anatomy.function(list(picked.values()))(self.anatomy.start) if picked else []
-        return {name: int(size[0]) for name, size in zip(picked, sizes, strict=True)}
-
-
-def _axis_of(node: Any, index: Any) -> int:
-    """The axis that one of an indexing node's inputs picks along."""
-    return list(node.op.idx_list).index(node.inputs.index(index, 1) - 1)

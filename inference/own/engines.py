@@ -42,7 +42,9 @@ def infer(anatomy: Anatomy, request: Request) -> Outcome:
     return Outcome(draws, "nuts", run.route, evidence, run.notes)
 
 
-def evidence_of(anatomy: Anatomy, draws: Draws, convergence: Convergence, request: Request) -> Callable[[], Evidence]:
+def evidence_of(
+    anatomy: Anatomy, draws: Draws, convergence: Convergence | None, request: Request
+) -> Callable[[], Evidence]:
     """The evidence from draws that were made elsewhere."""
 
     def find() -> Evidence:
@@ -103,7 +105,7 @@ def _peak(anatomy: Anatomy, method: str, near: Draws | None = None) -> tuple[Com
     log_density = compiled.log_density if method == "laplace" else partial(_height, anatomy, compiled, method == "map")
     start = compiled.initial if near is None else np.median(anatomy.unconstrained(near.values), axis=0)
     mode = find_mode(log_density, start, steps=100 if near is None else 25)
-    # A climb towards infinity or a boundary also ends where the slope is nil, but there the density does not fall again.
+    # A climb towards infinity or a boundary also ends where the slope is nil, but the density does not fall beyond.
     with np.errstate(all="ignore"):
         around = log_density(mode.centre + np.vstack([mode.root.T, -mode.root.T]))
     if not mode.converged or (around > mode.height - 0.02).any():

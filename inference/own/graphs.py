@@ -83,15 +83,15 @@ def batched(
     """
     # PyMC's parameter checks judge a whole array at once, which would let one row spoil the others.
     unchecked = dfs_rewriter(local_remove_check_parameter)
-    plain = rewrite_graph(clone_replace(list(outputs)), _REWRITES, unchecked, exclude=_FOR_C)
+    plain: Any = rewrite_graph(clone_replace(list(outputs)), _REWRITES, unchecked, exclude=_FOR_C)
     many = [pt.tensor(each.name, dtype=each.dtype, shape=(None, *each.type.shape)) for each in drawn]
-    found = vectorize_graph(plain, dict(zip(drawn, many, strict=True)))
+    found: Any = vectorize_graph(plain, dict(zip(drawn, many, strict=True)))
     found = [each if each.ndim > one.ndim else each[None] for each, one in zip(found, plain, strict=True)]
     used = sources(found, ())
     inputs = [each for each in (*many, *fixed) if each in used]
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         function = pytensor.function(inputs, found, mode=_ARRAYS, on_unused_input="ignore")
-    return partial(_call, function, [(each.name, each.dtype) for each in inputs])
+    return partial(_call, function, [(str(each.name), each.dtype) for each in inputs])
 
 
 def _call(function: Any, inputs: Sequence[tuple[str, str]], values: Values) -> list[np.ndarray]:

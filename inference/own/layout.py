@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,19 +54,19 @@ class Array:
     name: str
     values: np.ndarray
     columns: tuple[str, ...]
-    levels: tuple[Label, ...] | None = None
+    levels: tuple[int, ...] | None = None
 
     def read(self, table: Table) -> np.ndarray:
         if self.levels is not None:
-            return self.inputs[0].values(table, {})
+            return np.array(self.levels)[self.inputs[0].values(table, {})]
         found = np.column_stack([self._numbers(table, name) for name in self.columns])
         return found.reshape(len(table), *self.values.shape[1:])
 
-    @property
+    @cached_property
     def inputs(self) -> list[Input]:
         count = len(self.values)
         if self.levels is not None:
-            shares = np.bincount(self.values, minlength=len(self.levels)) / count
+            shares = np.bincount(np.searchsorted(self.levels, self.values), minlength=len(self.levels)) / count
             return [Input(column(self.name).text, count, tuple(shares.tolist()), self.levels)]
         flat = self.values.reshape(count, -1).astype(float).T
         return [
@@ -76,7 +77,7 @@ class Array:
     @property
     def frame(self) -> pd.DataFrame:
         if self.levels is not None:
-            return pd.DataFrame({self.name: pd.Categorical.from_codes(self.values, self.levels)})
+            return pd.DataFrame({self.name: pd.Categorical(self.values, self.levels)})
         flat = self.values.reshape(len(self.values), -1)
         return pd.DataFrame(flat.astype(float if flat.dtype.kind == "f" else np.int64), columns=list(self.columns))
 
@@ -139,10 +140,9 @@ def columns_of(
     data: Mapping[str, np.ndarray],
     dims: Mapping[str, Sequence[str | None]],
     coords: Mapping[Any, Any],
-    indices: Mapping[str, int] | None = None,
+    levels: Mapping[str, tuple[int, ...]] | None = None,
 ) -> Columns:
-    """A matrix's columns take their coords as names where those are distinct text. `indices` holds the length of
-    whatever each array of positions picks from."""
+    """A matrix's columns take their coords as names where those are distinct text."""
     taken, arrays = {name, *data}, []
     for key, values in ({name: observed} | dict(data)).items():
         labels = [coords.get(dim) for dim in dims.get(key, ())[1:]]
@@ -151,9 +151,7 @@ def columns_of(
         if all(isinstance(each, str) for each in plain) and len(set(plain) - taken) == len(plain) == len(names):
             names = list(map(str, plain))
         taken |= set(names)
-        size = (indices or {}).get(key)
-        is_index = size is not None and values.ndim == 1 and values.min() >= 0
-        arrays.append(Array(key, values, tuple(names), tuple(range(size or 0)) if is_index else None))
+        arrays.append(Array(key, values, tuple(names), (levels or {}).get(key)))
     return Columns(arrays[0], arrays[1:])
 
 

@@ -127,14 +127,14 @@ class Likelihood(Compiling):
             found = op.rng_fn(rng, *(each[:, None] for each in self.parameters(given)), size)
             return np.asarray(found).reshape(count * repeats, *shape)
         inputs, function = self._simulator
-        drawn, found = {each.name for each in self.drawn}, []
+        drawn, parts = {each.name for each in self.drawn}, []
         generators = [each for each in function.get_shared() if not isinstance(each.type, pt.TensorType)]
         reseed_rngs(generators, int(rng.integers(2**62)))
         with np.errstate(all="ignore"), pytensor.config.change_flags(mode="FAST_COMPILE"):
             for draw in range(count):
                 values = (given[v.name][draw] if v.name in drawn else given[v.name] for v in inputs)
-                found.append(function(repeats, *(np.asarray(x, v.dtype) for x, v in zip(values, inputs, strict=True))))
-        return np.concatenate(found)
+                parts.append(function(repeats, *(np.asarray(x, v.dtype) for x, v in zip(values, inputs, strict=True))))
+        return np.concatenate(parts)
 
     def _function(self, outputs: Sequence[Any]) -> Callable[[Values], list[np.ndarray]]:
         return batched(outputs, self.drawn, self._fixed)

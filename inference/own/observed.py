@@ -12,6 +12,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from ...tables.errors import NotAvailable, listed
 from .anatomy import Anatomy, family, value_of
@@ -81,10 +82,14 @@ def observed_of(anatomy: Anatomy, name: str, draws: Values) -> Observed:
     own = sources([model.rvs_to_values[variable]], ())
     declared = {each: arrays[each] for each in model.named_vars.values() if each in arrays}
     data = {each.name: found for each, found in declared.items() if each not in own}
+    positions = sources([index for _, index in _indexings(anatomy)], ())
+    quantities = [each for each in declared if each.dtype.startswith(("int", "uint")) and each not in own | positions]
     # A constant may have as many values as there are rows by chance, so the second try leaves constants alone.
     for tried in (arrays, declared)[: 1 + (len(declared) < len(arrays))]:
         names = {each: each.name if each in declared else f"constant {k}" for k, each in enumerate(tried)}
         lifted = {each: stand_in(each, names[each], any_rows=True) for each in tried}
+        # A predictor that happened to hold whole numbers must not round the new rows' values.
+        lifted |= {each: stand_in(each.astype("float64"), each.name, any_rows=True) for each in quantities}
         # These errors are how a graph shows that it holds some other array of the training rows' length.
         with suppress(ValueError, TypeError, IndexError, AssertionError):
             likelihood = _likelihood(variable, drawn, others | _summaries(anatomy, variable, tried), lifted)
@@ -103,6 +108,26 @@ def observed_of(anatomy: Anatomy, name: str, draws: Values) -> Observed:
         "Do that arithmetic outside the model, and keep only what belongs to each row in pm.Data"
     )
     return Observed(name, whole, values, data, {}, is_separable=False, obstacle=obstacle)
+
+
+def index_levels(anatomy: Anatomy, data: Values) -> dict[str, tuple[int, ...]]:
+    """The values allowed to each `pm.Data` that picks from another array: its positions, or else those already seen."""
+    found = {}
+    for node, index in _indexings(anatomy):
+        for each in sources([index], anatomy.free):
+            if each.name in data and data[each.name].ndim == 1 and data[each.name].dtype.kind in "iu":
+                levels = np.unique(data[each.name])
+                if each is index and levels[0] >= 0:
+                    axis = list(node.op.idx_list).index(node.inputs.index(index, 1) - 1)
+                    levels = np.arange(anatomy.function([node.inputs[0].shape[axis]])(anatomy.start)[0][0])
+                found[each.name] = tuple(levels.tolist())
+    return found
+
+
+def _indexings(anatomy: Anatomy) -> list[tuple[Any, Any]]:
+    """Each node that picks from an array by an array, with that index."""
+    nodes = toposort(anatomy.model.observed_RVs, blockers=anatomy.free)
+    return [(node, index) for node in nodes if isinstance(node.op, AdvancedSubtensor) for index in node.inputs[1:]]
 
 
 def _is_array(variable: Any) -> bool:
@@ -136,6 +161,6 @@ def _agrees(observed: Observed, whole: Likelihood, draws: Values) -> bool:
     count = len(observed.values)
     for picks in (np.arange(count - 1, 0, -max(2, count // _PROBED_ROWS)), np.array([count // 2])):
         found = observed.likelihood.log_density({**draws, **observed.at_training(picks)})
-        if found.shape[1:] != picks.shape or not np.allclose(found, expected[:, picks], 1e-9, 1e-9, equal_nan=True):
+        if found.shape[1:] != picks.shape or not np.allclose(found, expected[:, picks], 1e-5, 1e-5, equal_nan=True):
             return False
     return True

@@ -28,7 +28,7 @@ AsDraws = Callable[[np.ndarray, int], Draws]  # From points and their number of 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`evidence` is called when first needed. A point's `probes` lie a small step each way along each axis of its error."""
+    """`evidence` is called when first needed. A point's `probes` lie just off it, each way along its error's axes."""
 
     draws: Draws
     method: str
@@ -70,8 +70,8 @@ def laplace_outcome(log_density: LogDensity, mode: Mode, as_draws: AsDraws, requ
     notes: tuple[str, ...] = ()
     if not (shape <= GOOD_K and len(points) * (weights**2).sum() < 4):
         notes = warned(
-            f"The posterior is far from the Gaussian that stands in for it (Pareto k is {shape:.2f}), so do not rely on "
-            "these intervals. Use method='auto' to sample it."
+            f"The posterior is far from the Gaussian that stands in for it (Pareto k is {shape:.2f}), so do not rely "
+            "on these intervals. Use method='auto' to sample it."
         )
     checked = importance(ratios)
     found = Evidence(

@@ -55,8 +55,8 @@ class GraphPosterior(OutcomePosterior, ABC):
             self.target = Target("numeric", layout.names, is_count=likelihood.is_discrete)
         if likelihood.family in _PART_MASS and not likelihood.is_discrete:
             self.comparison_notes = (
-                "A censored or hurdle likelihood scores some rows by a probability and the rest by a density. It can be "
-                "ranked only against models that treat the same rows in the same way.",
+                "A censored or hurdle likelihood scores some rows by a probability and the rest by a density. It can "
+                "be ranked only against models that treat the same rows in the same way.",
             )
 
     def lacks(self, reason: str, names: tuple[str, ...]) -> None:
@@ -75,7 +75,7 @@ class GraphPosterior(OutcomePosterior, ABC):
         return draws.values | self.y.at_new(data, values)
 
     def positions(self, table: Table) -> np.ndarray:
-        """Where some of the training rows stand among them. For any other rows, the reason why they are out of reach."""
+        """Where some of the training rows stand among them. Other rows are refused, with the reason."""
         if (found := training_positions(self.training, table, self.predictors)) is None:
             raise NotAvailable(f"This model cannot be taken to new rows, because {self.y.obstacle}.")
         return found
@@ -158,8 +158,8 @@ class GraphPosterior(OutcomePosterior, ABC):
         y, draws = self.y, self._predictive_draws
         if y.data or y.obstacle:
             raise NotAvailable(
-                f"{y.name!r} has several values a row that depend on predictors, and such predictions are for one. Score "
-                "new rows with po.compare(..., test=), or simulate them with pm.sample_posterior_predictive(fit.idata)."
+                f"{y.name!r} has several values a row that depend on predictors, and such predictions are for one. "
+                "Simulate them with pm.sample_posterior_predictive(fit.idata)."
             )
 
         def score(values: np.ndarray) -> np.ndarray:

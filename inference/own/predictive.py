@@ -24,7 +24,7 @@ def mixture_over(likelihood: Likelihood, given: Values, count: int, seed: int, k
     if likelihood.family not in ("normal", "t"):
         return DrawMixture(likelihood, given, count, seed, np.where(known, 0.0, np.nan))
     *nu, loc, scale = likelihood.parameters(given)
-    return ScaleMixture(np.full((count, 1), 1 / count), np.where(known, loc, np.nan), scale, *nu)
+    return ScaleMixture(np.full((count, 1), 1 / count), np.where(known, loc, np.nan), scale, nu[0] if nu else None)
 
 
 def curve_over(likelihood: Likelihood, given: Values, count: int, known: np.ndarray) -> Distribution | None:
@@ -110,7 +110,7 @@ class DrawMixture:
         return shares @ function(self._at_probits)
 
     def log_moment(self, rate: float) -> np.ndarray:
-        """Under tails that are exponential or heavier, a large enough scale, which no prior rules out, makes it infinite."""
+        """Under tails that are exponential or heavier, any chance of a large scale makes it infinite."""
         if self.likelihood.family in _GAUSSIAN_TAILS:
             return np.log(self.expectation(lambda t: np.exp(rate * t)))
         return self.gaps + np.inf
@@ -141,8 +141,8 @@ class DrawMixture:
         if not self.likelihood.is_discrete:
             # Censoring and hurdles put a step in the CDF, which Newton's method could only creep towards.
             on_step = (self.cdf(start) >= q) & (self.cdf(np.nextafter(start, -np.inf)) < q)
-            low, high = np.where(on_step, start, low), np.where(on_step, start, high)
-            return invert(lambda t: (self.cdf(t), np.exp(self.logpdf(t))), q, start, low, high)
+            ends = np.where(on_step, start, np.array([low, high]))
+            return invert(lambda t: (self.cdf(t), np.exp(self.logpdf(t))), q, start, ends[0], ends[1])
         while (np.floor((low + high) / 2) > low).any() and np.isfinite(np.nansum(high)) and np.nanmax(high) < 2**53:
             middle = np.floor((low + high) / 2)
             is_enough = self.cdf(middle) >= q

@@ -177,12 +177,11 @@ class StoredPosterior(OutcomePosterior):
         return {"pit": (below + share) / (len(draws) + 1), "mean": new, "variance": np.zeros((1, 1))}
 
     def log_prior(self, draws: Draws) -> np.ndarray:
-        parts = [self.stored.pointwise("log_prior", str(name)) for name in self.stored.groups.get("log_prior", ())]
-        if not parts or any(each is None for each in parts):
+        held = [self.stored.pointwise("log_prior", str(name)) for name in self.stored.groups.get("log_prior", ())]
+        parts = [each.reshape(len(each), -1) for each in held if each is not None]
+        if not parts:
             raise NotAvailable(f"The tree has no log_prior group. {_WITH_MODEL}")
-        return np.sum([np.reshape(each, (len(self.draws), -1)).sum(axis=1) for each in parts], axis=0)[
-            draws.values[_POSITION]
-        ]
+        return np.hstack(parts).sum(axis=1)[draws.values[_POSITION]]
 
     def log_top_prior(self, draws: Draws) -> np.ndarray:
         raise NotAvailable(f"Draws alone do not show which priors are learnt. {_WITH_MODEL}")

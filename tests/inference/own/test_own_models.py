@@ -173,6 +173,17 @@ def test_counts_are_masses_and_an_unknown_group_is_refused():
             fit.predict({"x": [1.0], "group": [group]})
 
 
+def test_whole_number_predictors_take_fractions_and_shifted_indices_are_checked():
+    with pm.Model() as model:
+        year, site = pm.Data("year", np.arange(60)), pm.Data("site", GROUP + 1)
+        pm.Normal("y", pm.Normal("level", shape=3)[site - 1] + pm.Normal("trend") * year, observed=Y + np.arange(60))
+    fit = po.fit(model, method="map")
+    expected = fit.estimates["level[2]"] + 2.5 * fit.estimates["trend"]
+    assert fit.predict({"year": [2.5], "site": [3]}).mean[0] == pytest.approx(expected)
+    with pytest.raises(po.PosterityError, match="has not seen"):
+        fit.predict({"year": [2.5], "site": [0]})
+
+
 def test_labels_get_class_probabilities_even_far_out():
     with pm.Model() as model:
         pm.Bernoulli("up", logit_p=pm.Normal("slope", 1, 0.1) * pm.Data("x", X[:, 0]), observed=Y > 0)
