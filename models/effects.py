@@ -140,23 +140,25 @@ class Effects:
 
         model = pm.modelcontext(None)
         model.add_coords({name: labels for name, labels in self.coords.items() if name not in model.coords})
-        data, dims, total = self.data(table), self.dims, 0.0
-        components: dict[str, list[Any]] = {"sd": [], "cor": []}
-        for k, _, covariance in self:
+        data, total, sds, correlations = self.data(table), 0.0, [], []
+        for k, covariance in enumerate(self.covariances):
             member = pm.Data(f"member_{k}", data[f"member_{k}"], dims="obs")
             psi = pm.Data(f"psi_{k}", data[f"psi_{k}"], dims=("obs", f"term_{k}"))
+            # The scales times the Cholesky factor of an LKJ correlation matrix.
             root = covariance.declare()
-            offset = pm.Normal(f"offset_{k}", mu=0.0, sigma=1.0, dims=dims[f"offset_{k}"])
+            offset = pm.Normal(f"offset_{k}", mu=0.0, sigma=1.0, dims=self.dims[f"offset_{k}"])
             effects = (offset[..., None, :] * root).sum(axis=-1)
             if self.outputs:
                 effects = pt.tensordot(self.mixing, effects, axes=1)
-            pm.Deterministic(f"u_{k}", effects @ covariance.to_raw.T, dims=dims[f"u_{k}"])
-            total = total + (effects[..., member, :] * psi).sum(axis=-1).T
-            for found, more in zip(components.values(), covariance.components(root), strict=True):
-                found.extend(more)
-        for name, found in components.items():
-            if found:
-                pm.Deterministic(name, pt.stack(found), dims=dims[name])
+            total += (effects[..., member, :] * psi).sum(axis=-1).T
+            # The same in the data's units.
+            pm.Deterministic(f"u_{k}", effects @ covariance.to_raw.T, dims=self.dims[f"u_{k}"])
+            own_sds, own_correlations = covariance.components(root)
+            sds += own_sds
+            correlations += own_correlations
+        pm.Deterministic("sd", pt.stack(sds), dims="varying")
+        if correlations:
+            pm.Deterministic("cor", pt.stack(correlations), dims="pair")
         return total
 
     @property
@@ -186,6 +188,8 @@ class Effects:
         """
         found = {**values, **self.components(values)}
         for k, _, covariance in self:
+            if f"offset_{k}" not in values:
+                continue
             offsets, root = values[f"offset_{k}"], covariance.to_raw @ covariance.root(values)
             flat, is_kept = offsets.reshape(len(offsets), -1, covariance.width), offsets.size <= _KEPT_OFFSETS
             effects = np.empty(flat.shape) if is_kept else flat

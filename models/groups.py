@@ -131,7 +131,8 @@ class Grouping:
         """With further rows counted, and their new groups after the old ones."""
         counts = Counter(dict(zip(self.levels, self.sizes.tolist(), strict=True)))
         counts.update(_counted(self.factors, self.states, more))
-        grouping = replace(self, levels=tuple(counts), sizes=np.array(list(counts.values())))
+        designs = tuple(design.widened(more) for design in self.designs)
+        grouping = replace(self, levels=tuple(counts), sizes=np.array(list(counts.values())), designs=designs)
         grouping._check()
         return grouping
 

@@ -19,7 +19,7 @@ from ...tables.table import Table
 from ..distributions import ScaleMixture
 from ..linear.base import LinearPosterior
 from ..linear.marginal import extended
-from ..posterior import Draws, LeftOut, Request, chains_for
+from ..posterior import POINT_METHODS, Draws, LeftOut, Request, chains_for
 from ..predictive import NumericPredictive
 from .drawing import main_offsets, sample_rows, with_dense
 from .grouped import Grouped
@@ -30,6 +30,7 @@ from .nodes import Nodes
 from .summary import GroupSummary, Layout, targets_of
 
 _BLOCK_VALUES = 2**16
+_HELD_EFFECTS = 100_000_000
 
 
 def obstacle(setup: MultilevelSetup) -> str:
@@ -53,6 +54,11 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         self.marginal, self.request = marginal, request
         self.parameter_count += len(self.effects.labels)
         self.describe_groups()
+        if request.method not in (*POINT_METHODS, "nuts") and not self._has_room(request.draws):
+            self.notes += (
+                f"The draws leave out the effects of {self.effects.groupings[marginal.main].label!r}, which are too "
+                "many to hold. group_effects() and predictions have them. To have them drawn, ask for fewer draws.",
+            )
 
     @property
     @abstractmethod
@@ -81,13 +87,12 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         return replace(mixture, loc=mixture.loc + weights.coefficients(np.zeros(len(weights.names))))
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
-        self.effects.require_room(count)
         return self.completed(self.sample(count, rng), rng)
 
     def completed(self, values: Values, rng: np.random.Generator, reach: float = 1.0) -> Draws:
-        """With the main groups' offsets, unless they are there, and all that follows from the offsets."""
+        """With the main groups' offsets, unless they are there or too many, and all that follows from the offsets."""
         found = {name: each.copy() for name, each in values.items()}
-        if (name := f"offset_{self.marginal.main}") not in found:
+        if (name := f"offset_{self.marginal.main}") not in found and self._has_room(len(found["w"])):
             found[name] = main_offsets(self.marginal, values, rng, reach)[0]
         return self.labelled(self.effects.completed(found))
 
@@ -98,6 +103,9 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         return Draws(ordered, dims, self.setup.weights.coords | self.effects.coords, chains_for(len(values["w"])))
 
     def curves(self, table: Table, draws: Draws) -> np.ndarray:
+        if f"u_{self.marginal.main}" not in draws.values:
+            layout, rng = Layout.of(self.setup, table), self.request.rng("effects")
+            return sample_rows(self.marginal, draws.values, layout, False, rng)
         return super().curves(table, draws) + self.effects.total(table, draws.values)
 
     def predict(self, table: Table, noise: bool, seed: int) -> NumericPredictive:
@@ -170,7 +178,7 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         values[f"offset_{marginal.main}"], main = main_offsets(marginal, values, rng, 1.5)
         variances = marginal.log_density(points) - marginal.log_slopes(points).sum(axis=1)
         jacobian = self.setup.summary.log_jacobian
-        return self.labelled(values), variances + dense + main + (jacobian if math.isfinite(jacobian) else 0.0)
+        return self.completed(values, rng), variances + dense + main + (jacobian if math.isfinite(jacobian) else 0.0)
 
     def updated(self, more: Rows) -> "MultilevelPosterior":
         from .solver import check_size, from_summary
@@ -223,6 +231,9 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
     @cached_property
     def _refitter(self) -> Refitter:
         return Refitter(self.marginal, len(self.nodes) > 1 and not obstacle(self.setup), self.request.seed)
+
+    def _has_room(self, draws: int) -> bool:
+        return draws * math.prod(self.effects.shape(self.marginal.main)) <= _HELD_EFFECTS
 
     def _ungrouped(self, basis: np.ndarray) -> Layout:
         widths = [each.width for each in self.effects.covariances]

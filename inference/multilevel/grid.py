@@ -37,7 +37,9 @@ class ScaleGrid:
         for _ in range(5):
             weights, (first, second) = np.exp(self.grid.log_weights), (-1) ** np.indices(self.grid.log_density.shape)
             slanting, *along = (abs((signs * weights).sum()) > _AGREEMENT for signs in (first * second, first, second))
-            factors = [1 + (len(a) > 1 and (each or slanting)) for a, each in zip(self.grid.axes, along, strict=True)]
+            factors = [
+                1 + (len(a) > 1 and bool(each or slanting)) for a, each in zip(self.grid.axes, along, strict=True)
+            ]
             if max(factors) == 1 or weights.size > _MOST_NODES:
                 break
             self.grid = self._core(_KEPT_DEPTH).refined(self._log_density, factors)

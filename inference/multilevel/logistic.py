@@ -66,10 +66,8 @@ class GroupedLogistic(Grouped, LogisticPosterior):
     def named(self, draws: Draws) -> Draws:
         values, draws = self.effects.completed(draws.values), super().named(draws)
         first = {"w": draws.values["w"], **{name: values[name] for name in ("sd", "cor") if name in values}}
-        dims = {name: each for name, each in self.effects.dims.items() if name in values}
-        return replace(
-            draws, values=first | values, dims={**draws.dims, **dims}, coords={**draws.coords, **self.effects.coords}
-        )
+        dims = {name: each for name, each in (dict(draws.dims) | self.effects.dims).items() if name in first | values}
+        return replace(draws, values=first | values, dims=dims, coords=dict(draws.coords) | self.effects.coords)
 
     def reported_scales(self, values: Values) -> dict[str, np.ndarray]:
         return dict(zip(self.effects.labels, np.hstack(list(self.effects.components(values).values())).T, strict=True))
@@ -100,8 +98,8 @@ class GroupedLogistic(Grouped, LogisticPosterior):
         with np.errstate(invalid="ignore"):
             for rows, each in self._log_probas(table, self.draws.values, any_group=noise):
                 log_proba[rows] = log_sum_exp(each) - np.log(len(each))
-        extrapolated = self.effects.extrapolated(design, table)
-        return ClassPredictive(table.frame.index, extrapolated, self.setup.classes, log_proba)
+        extrapolated, shares = self.effects.extrapolated(design, table), np.array(self.outcome.means)
+        return ClassPredictive(table.frame.index, extrapolated, self.setup.classes, log_proba, shares=shares)
 
     def _log_probas(
         self, table: Table, values: Values, any_group: bool | None = None

@@ -220,11 +220,16 @@ class Marginal:
         centre = np.linalg.lstsq(np.vstack([within, share * between]), targets, rcond=1e-6 * share)[0] / units
         return centre, residual / math.sqrt(spare) if spare > 0 and residual else setup.spread / 2
 
+    @property
+    def is_saturated(self) -> bool:
+        """Whether there are weights and effects enough to fit every row."""
+        return bool(self.summary.count <= self.size + np.count_nonzero(np.einsum("jaa->ja", self.summary.triangles)))
+
     def _is_explained(self) -> bool:
         """Whether the other groupings leave nothing of t within the main groups, with rows to spare."""
-        within, summary = self.blocks.within, self.summary
-        if summary.count <= self.size + np.count_nonzero(np.einsum("jaa->ja", summary.triangles)):
+        if self.is_saturated:
             return False
+        within = self.blocks.within
         ridge = 1e-10 * (within.diagonal() + (self.blocks.between**2).sum(axis=0))[:-1]
         solution = np.append(np.linalg.solve(within[:-1, :-1] + np.diag(ridge + (ridge == 0)), within[:-1, -1]), -1.0)
         return bool(solution @ within @ solution < 1e-13 * within[-1, -1])

@@ -6,6 +6,7 @@ ordinary smooth peak, and needs no bound.
 
 import numpy as np
 
+from ...tables.errors import NotAvailable
 from ..sampling.laplace import find_mode
 from .marginal import Marginal
 
@@ -17,7 +18,8 @@ def maximum(marginal: Marginal, profiled: bool) -> tuple[dict[str, np.ndarray], 
     cells = [[*((row, row) for row in range(c.width)), *((p.row, p.column) for p in c.partials)] for c in covariances]
 
     def named(points: np.ndarray) -> dict[str, np.ndarray]:
-        columns, values = iter(points.T), {}
+        columns = iter(points.T)
+        values: dict[str, np.ndarray] = {}
         for covariance, sizes, own in zip(covariances, marginal.sizes, cells, strict=True):
             root = np.zeros((len(points), covariance.width, covariance.width))
             for row, column in own:
@@ -34,4 +36,10 @@ def maximum(marginal: Marginal, profiled: bool) -> tuple[dict[str, np.ndarray], 
     diagonal = np.array([*(row == column for own in cells for row, column in own), *(False for _ in others)])
     starts = np.arcsinh([0.2, max(setup.spread / marginal.rough_sigma / 2, 1.0)])
     best = max((find_mode(height, start * diagonal) for start in starts), key=lambda mode: mode.height)
-    return named(best.centre[None]), best.height
+    values = named(best.centre[None])
+    if marginal.is_saturated and marginal.variances(values).sigma.item() < 1e-3 * marginal.rough_sigma:
+        raise NotAvailable(
+            "The likelihood is greatest with no noise at all, as the groups have too few rows for their effects. "
+            "Let fewer terms vary, or use the default Bayesian fit."
+        )
+    return values, best.height

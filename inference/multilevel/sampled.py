@@ -109,7 +109,6 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
         return pd.DataFrame(dict(zip(self.setup.weights.names, values["w"].T, strict=True)) | self.reported(values))
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
-        self.effects.require_room(len(self.draws))
         return replace(
             self.completed(self.draws.values, rng), chains=self.draws.chains, sample_stats=self.draws.sample_stats
         )

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ...models.multilevel import Multilevel, MultilevelSetup
 from ...tables import limits
 from ...tables.errors import PosterityError
@@ -24,6 +26,7 @@ def solve(model: Multilevel, rows: Rows, request: Request) -> Posterior:
     setup = model.bind(rows)
     main = max(range(len(setup.effects.groupings)), key=lambda k: math.prod(setup.effects.shape(k)))
     check_size(setup, main)
+    _check_flat_priors(setup)
     marginal = Marginal(setup, main, GroupSummary.over(setup, main, rows))
     found = from_summary(marginal, request)
     return ChainPosterior.by_nuts(model, marginal, rows.table, request, found) if isinstance(found, str) else found
@@ -35,6 +38,17 @@ def check_size(setup: MultilevelSetup, main: int) -> None:
     limits.require(
         others, limits.CROSSED_EFFECTS, what, "Merge groups, or let fewer terms vary in the other groupings."
     )
+
+
+def _check_flat_priors(setup: MultilevelSetup) -> None:
+    weights = setup.weights
+    flat = [at for at, (_, prior) in enumerate(weights.given, len(weights.shared)) if prior.name == "Flat"]
+    columns = setup.summary.factor.triangle[:, :-1] @ weights.to_working[:, flat]
+    if flat and np.linalg.matrix_rank(columns / np.linalg.norm(columns, axis=0).clip(1e-300), 1e-10) < len(flat):
+        raise PosterityError(
+            "The posterior is improper: coefficients with flat priors are collinear, or outnumber the rows. "
+            "Remove a term, or give them Normal priors."
+        )
 
 
 def from_summary(marginal: Marginal, request: Request) -> MultilevelPosterior | str:

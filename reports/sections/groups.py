@@ -30,7 +30,7 @@ def sections(subject: Subject) -> Iterator[Section]:
     groupings, is_class = posterior.effects.groupings, posterior.target.kind == "class"
     components = variance_components(posterior, fit.sampled_rows, PROB)
     blocks: list[Block] = [
-        "How the variation that the population's terms leave divides between the groups and the rows within them.",
+        "What the population's terms do not explain is split between differences among groups and noise within them.",
         _grid(components, groupings, fit.method in POINT_METHODS),
     ]
     if any(each.names != ["Intercept"] for each in groupings):
@@ -67,7 +67,7 @@ def _range(low: int, high: int) -> str:
 def _chart(grouping: Grouping, name: str, values: np.ndarray) -> Chart:
     alone, pooled = values[:2]
     title, is_known = f"{name} by {grouping.label}", np.isfinite(alone)
-    alt = f"{title}: the pooled estimates run from {number(pooled.min())} to {number(pooled.max())}"
+    alt = f"{title}: the partially pooled estimates run from {number(pooled.min())} to {number(pooled.max())}"
     if is_known.any():
         alt += f", and those of the groups alone from {number(np.nanmin(alone))} to {number(np.nanmax(alone))}"
     caption = "" if is_known.all() else f"Groups whose own rows give no estimate: {np.count_nonzero(~is_known):,}."
@@ -83,7 +83,7 @@ def _draw_named(names: list[str], values: np.ndarray, ax: "Axes") -> None:
     (alone, pooled, lower, upper), rows = values, np.arange(len(names))
     ax.axvline(0, color=marks.MUTED, linewidth=0.8)
     ax.hlines(rows, lower, upper, color=marks.BLUE, alpha=0.3, linewidth=3)
-    ax.plot(pooled, rows, "o", color=marks.BLUE, markersize=4.5, label=f"pooled, with {level(PROB)} interval")
+    ax.plot(pooled, rows, "o", color=marks.BLUE, markersize=4.5, label=f"partially pooled, {level(PROB)} interval")
     ax.plot(alone, rows, "o", color=marks.RED, markerfacecolor="none", markersize=5.5, label="group alone")
     marks.name_rows(ax, names)
     ax.set_xlabel("departure from the population")
@@ -95,8 +95,8 @@ def _draw_many(sizes: np.ndarray, alone: np.ndarray, pooled: np.ndarray, ax: "Ax
     middle = int(np.median(sizes))
     if (is_large := sizes > middle).any():
         small = f"up to {middle:,} rows" if middle > 1 else "one row"
-        marks.dots(ax, alone[~is_large], pooled[~is_large], color=marks.RED, marker="^", label=small)
+        marks.dots(ax, alone[~is_large], pooled[~is_large], color=marks.RED, marker="^", markersize=4.5, label=small)
         marks.dots(ax, alone[is_large], pooled[is_large], color=marks.BLUE, label="more rows")
     else:
         marks.dots(ax, alone, pooled, color=marks.BLUE, label="a group")
-    ax.set(xlabel="group alone", ylabel="pooled")
+    ax.set(xlabel="group alone", ylabel="partially pooled")

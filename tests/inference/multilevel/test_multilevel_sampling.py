@@ -71,7 +71,7 @@ def test_grouped_logistic_matches_quadrature_and_saves(labelled, tmp_path):
     k -= labelled.y[rows[0]]
     rest = (proba**k * (1 - proba) ** (n - 1 - k)) @ stats.norm.pdf(z) * 0.1
     assert fit.left_out.scores[rows[0]] == pytest.approx(-np.log(np.average(rest / each[0], weights=joint)), abs=0.03)
-    assert fit.check()["calibration"].verdict == "pass"
+    assert fit.check()["sampler"].verdict == "pass"
     fit.save(tmp_path / "fit.nc")
     new = {"g": [0, 99]}
     pd.testing.assert_frame_equal(po.load(tmp_path / "fit.nc").predict(new).proba, fit.predict(new).proba)

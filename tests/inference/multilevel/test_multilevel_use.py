@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 import posterity as po
+from posterity.inference.multilevel import base
 from posterity.inference.multilevel.components import variance_components
-from posterity.tables import limits
+from posterity.inference.multilevel.summary import GroupSummary
+from posterity.tables import limits, source
 
 SLOPES = "Reaction ~ Days + (1 + Days | Subject)"
 
@@ -105,9 +107,7 @@ def test_pooled_unpooled_and_partially_pooled_share_a_comparison(grouped):
 def test_an_update_takes_new_groups_and_equals_one_batch(grouped):
     data = grouped().sample(frac=1, random_state=1)
     early = (data.g != "g005") & (data.h != 3) & (np.arange(len(data)) < 40)
-    fit = po.fit(po.Multilevel(" y ~ x + (1 + x | g) + (1 + x | h)"), data[early], method="map").update(data[~early])
-    from posterity.inference.multilevel.summary import GroupSummary
-
+    fit = po.fit(po.Multilevel("y ~ x + (1 + x | g) + (1 + x | h)"), data[early], method="map").update(data[~early])
     marginal = fit.posterior.marginal
     batch = marginal.on(GroupSummary.over(marginal.setup, marginal.main, fit.rows))
     point = marginal.start()[None] + 0.3
@@ -126,6 +126,19 @@ def test_a_saved_fit_gives_the_same_answers(grouped, tmp_path, formula, method):
     pd.testing.assert_series_equal(loaded.estimates, fit.estimates)
     pd.testing.assert_frame_equal(loaded.predict(data).to_frame(), fit.predict(data).to_frame())
     np.testing.assert_allclose(loaded.draws.values["u_0"], fit.draws.values["u_0"])
+
+
+def test_a_file_read_in_chunks_gives_the_same_fit(grouped, tmp_path, monkeypatch):
+    data = grouped((1, 400, 900, 30, 2000, 5)).assign(h=lambda rows: rows.h * 0.5)
+    data.to_csv(path := tmp_path / "rows.csv", index=False)
+    model = po.Multilevel("y ~ x + (1 + x | g) + (1 | h)")
+    whole = po.fit(model, path, method="map")
+    for name, value in {"LARGE_BYTES": 1000, "CHUNK_BYTES": 1 << 15, "_PIECE_CHUNKS": 1}.items():
+        monkeypatch.setattr(source, name, value)
+    chunked = po.fit(model, path, method="map")
+    assert not chunked.rows.in_memory
+    pd.testing.assert_frame_equal(chunked.group_effects(), whole.group_effects(), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(chunked.left_out.scores, whole.left_out.scores, atol=1e-5)
 
 
 def test_a_prior_on_an_sd_is_in_the_datas_units(sleep):
@@ -161,9 +174,21 @@ def test_bad_input_is_named(grouped, formula, change, settings, message):
         po.fit(po.Multilevel(formula, **settings), grouped().assign(**change))
 
 
+def test_effects_too_many_to_hold_are_drawn_when_needed(grouped, monkeypatch):
+    monkeypatch.setattr(base, "_HELD_EFFECTS", 10)
+    fit = po.fit(po.Multilevel("y ~ x + (1 + x | g) + (1 | h)"), data := grouped(), seed=1)
+    assert "leave out the effects of 'g'" in fit.notes[0]
+    assert "u_0" not in fit.draws.values
+    replicates, predictive = fit.posterior.replicate(fit.rows.table, fit.draws, fit.request.rng("")), fit.predict(data)
+    np.testing.assert_allclose(replicates.mean(axis=0), predictive.mean, atol=0.15)
+    np.testing.assert_allclose(replicates.std(axis=0), predictive.sd, rtol=0.07)
+
+
 def test_limits_and_routes_are_refused_plainly(grouped, monkeypatch):
     with pytest.raises(po.PosterityError, match="no exact route"):
         po.fit(po.Multilevel("y ~ x + (x | g)"), grouped(), method="exact")
+    with pytest.raises(po.PosterityError, match="no noise at all"):
+        po.fit(po.Multilevel("y ~ x + (x | g)"), {"y": [1, 2, 5, 3], "x": [1, 2, 3, 5], "g": list("aabb")}, method="ml")
     with pytest.raises(po.PosterityError, match="not a grouping"):
         po.fit(po.Multilevel("y ~ x + (1 | g)"), grouped()).loo(group="h")
     monkeypatch.setattr(limits, "CROSSED_EFFECTS", 3)
@@ -205,7 +230,8 @@ def test_no_heavy_import_on_the_way_to_a_prediction(penguins):
     script = (
         "import sys, posterity as po\n"
         "for term in ('1', '1 + bill_depth_mm'):\n"
-        f"    fit = po.fit(po.Multilevel(f'body_mass_g ~ bill_depth_mm + ({{term}} | species)'), {str(penguins)!r}, seed=1)\n"
+        "    model = po.Multilevel(f'body_mass_g ~ bill_depth_mm + ({term} | species)')\n"
+        f"    fit = po.fit(model, {str(penguins)!r}, seed=1)\n"
         "    fit.estimates, fit.left_out, fit.predict({'bill_depth_mm': [15]}).interval()\n"
         "print([name for name in ('pymc', 'arviz', 'scipy.stats') if name in sys.modules])"
     )
