@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..tables.errors import PosterityError
 from .distributions import log_sum_exp
 
 DEPTH = 40.0  # The grid reaches to where the log density is this far below its peak.
-_FARTHEST = 150.0
+_FARTHEST = 120.0  # A density that has not died away this far beyond the first scan never does.
 _AGREEMENT = 1e-5  # Between the even and the odd nodes' sums. The error of all together is about its square.
 
 LogDensity = Callable[..., np.ndarray]  # Takes each axis's nodes; gives the array of every combination.
@@ -81,16 +82,16 @@ def fit_grid(log_density: LogDensity, spans: Sequence[tuple[float, float]], step
     """Scan `spans` at `steps`, then widen, trim and refine until the grid covers and resolves every mode."""
     axes = _scan(spans, steps)
     most = 4097 if sum(len(axis) > 1 for axis in axes) < 2 else 385
-    for _ in range(60):
+    for _ in range(200):
         values = _evaluated(log_density, axes)
         if not np.isfinite(values.max()):
             raise Unbounded(len(axes) - 1, upper=False)
-        plans = [_plan(number, axis, _by_axis(values, number), most) for number, axis in enumerate(axes)]
+        plans = [_plan(number, axis, _by_axis(values, number), most, spans[number]) for number, axis in enumerate(axes)]
         if all(isinstance(plan, slice) for plan in plans):
             kept = tuple(plan for plan in plans if isinstance(plan, slice))
             return Grid(tuple(axis[part] for axis, part in zip(axes, kept, strict=True)), values[kept])
         axes = [axis if isinstance(plan, slice) else plan for axis, plan in zip(axes, plans, strict=True)]
-    return Grid(tuple(axes), _evaluated(log_density, axes))
+    raise PosterityError("The posterior of the scales is too irregular for a grid. Use method='nuts'.")
 
 
 def maximise(log_density: LogDensity, spans: Sequence[tuple[float, float]], steps: Sequence[float]) -> list[float]:
@@ -142,7 +143,9 @@ def _by_axis(values: np.ndarray, axis: int) -> np.ndarray:
     return values.swapaxes(0, axis).reshape(values.shape[axis], -1)
 
 
-def _plan(number: int, axis: np.ndarray, values: np.ndarray, most: int) -> slice | np.ndarray:
+def _plan(
+    number: int, axis: np.ndarray, values: np.ndarray, most: int, span: tuple[float, float]
+) -> slice | np.ndarray:
     """The part of an axis to keep if it is good enough, or else the axis to try next."""
     if len(axis) == 1:
         return slice(None)
@@ -158,10 +161,12 @@ def _plan(number: int, axis: np.ndarray, values: np.ndarray, most: int) -> slice
     step = axis[1] - axis[0]
     low, high = axis[max(first - 1, 0)], axis[min(last + 1, len(axis) - 1)]
     if first == 0 or last == len(axis) - 1:
-        if (first == 0 and low <= -_FARTHEST) or (last == len(axis) - 1 and high >= _FARTHEST):
-            raise Unbounded(number, upper=not (first == 0 and low <= -_FARTHEST))
-        reach = max(high - low, (axis[-1] - axis[0]) / 2)
-        low, high = max(low - reach * (first == 0), -_FARTHEST), min(high + reach * (last == len(axis) - 1), _FARTHEST)
+        floor, ceiling = span[0] - _FARTHEST, span[1] + _FARTHEST
+        if (first == 0 and low <= floor) or (last == len(axis) - 1 and high >= ceiling):
+            raise Unbounded(number, upper=not (first == 0 and low <= floor))
+        # Where the peak is at the end, the search must speed up; where only a tail is cut, half as much again will do.
+        reach = (axis[-1] - axis[0]) * (2 if peak in (0, len(axis) - 1) else 0.5)
+        low, high = max(low - reach * (first == 0), floor), min(high + reach * (last == len(axis) - 1), ceiling)
         return np.linspace(low, high, min(math.ceil((high - low) / step) + 2, most))
     shares = np.exp(profile - profile[peak])
     agree = abs(shares[::2].sum() - shares[1::2].sum()) < _AGREEMENT * shares.sum()

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from . import functions, limits
 from .columns import Column, Monomial, columns_of
@@ -17,7 +18,7 @@ from .formula import Formula
 from .response import Response
 from .rows import Rows
 from .survey import Input, learn_states, survey
-from .table import Table
+from .table import Table, column_values
 
 _BLOCK_VALUES = 2**16  # A block of rows this size stays in the processor's cache.
 
@@ -85,7 +86,19 @@ class Design:
     def select(self, table: Table) -> Table:
         """The columns of new data that prediction needs, checked."""
         labels = [each.label for each in self.predictors if each.levels is not None]
-        return table.select([each.label for each in self.predictors], labels)
+        table = table.select([each.label for each in self.predictors], labels)
+        for position, each in enumerate(self.predictors):
+            values = column_values(table.frame, position)
+            if (
+                each.levels is None
+                and values.dtype.kind in ("fi" if each.is_date else "M")
+                and not pd.isna(values).all()
+            ):
+                kinds = ("dates", "numbers") if each.is_date else ("numbers", "dates")
+                raise PosterityError(
+                    f"{each.label!r} held {kinds[0]} in training, but holds {kinds[1]} in {table.name}. Give {kinds[0]}."
+                )
+        return table
 
     def values(self, table: Table) -> list[np.ndarray]:
         """Each input on a selected table, as `Input.values` gives it."""

@@ -16,6 +16,8 @@ from .moments import Factor, mean_and_sd, merged
 from .rows import Rows
 from .table import Table
 
+_LARGEST = 1e100
+
 
 @dataclass(frozen=True)
 class Input:
@@ -148,6 +150,12 @@ def _survey_chunk(
             inputs.append(Input(expression.text, len(table), tuple((counts[counts > 0] / len(table)).tolist()), levels))
             continue
         low, high = float(values.min()), float(values.max())
+        if max(-low, high) > _LARGEST:
+            where = table.where(int(np.abs(values).reshape(len(table), -1).max(axis=1).argmax()))
+            raise PosterityError(
+                f"{expression.label!r} is beyond {_LARGEST:g} in {where}, which is too large to square. "
+                "If that stands for a missing value, say so with --missing; otherwise rescale the column."
+            )
         means = tuple(np.atleast_1d(values.mean(axis=0)).clip(low, high).tolist())
         inputs.append(Input(expression.text, len(table), means, None, low, high, expression.label in dates))
     return inputs

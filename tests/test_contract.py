@@ -73,10 +73,11 @@ def test_the_likelihood_is_pymcs_row_by_row(name):
     ours = getattr(fit.posterior, "joint_log_likelihood", fit.posterior.log_likelihood)(fit.rows.table, points)
     for at, expected in enumerate(ours):
         values = terms({each.name: points.values[each.name][at] for each in model.free_RVs})
-        if name == "qda":  # One variable for each class's rows.
-            *features, classes = values
-            values = [classes, np.concatenate(features)[rows().species.rank(method="first").astype(int) - 1]]
-        by_row = sum(np.reshape(each, (len(expected), -1)).sum(axis=1) for each in values)
+        by_row = np.zeros(len(expected))
+        for variable, value in zip(model.observed_RVs, values, strict=True):
+            # With a covariance for each class, the variable x_k holds the rows of class k.
+            chosen = len(value) == len(by_row) or fit.posterior.observed_array(fit.rows.table) == int(variable.name[2:])
+            by_row[chosen] += value.reshape(len(value), -1).sum(axis=1)
         np.testing.assert_allclose(by_row, expected, 1e-8, 1e-8)
 
 

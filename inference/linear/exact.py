@@ -48,6 +48,7 @@ class ExactPosterior(LinearPosterior):
     @cached_property
     def _means(self) -> pd.Series:
         means = self.mixture.shortened.coefficients().moments()[0]
+        means = np.where(np.isinf(means), np.nan, means)  # Tails too heavy for a mean are so on both sides.
         scales = {name: self._scale_moment(name, 1) for name in self._scale_names()}
         return pd.Series([*means, *scales.values()], [*self.setup.weights.names, *scales])
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 import posterity as po
+from posterity.inference.quadrature import fit_grid
 
 P = po.Prior
 STATED = {"Intercept": P("Normal", mu=1, sigma=5), "x": P("Normal", mu=-0.5, sigma=3)}
@@ -290,6 +291,9 @@ def test_large_data_get_no_rows_by_draws_array():
         (lambda d: po.fit(po.Regression("y ~ x"), d.iloc[:0]), "No row"),
         (lambda d: po.fit(po.Polynomial("y ~ x", 5), d.iloc[:4], "ml"), "Too few rows"),
         (lambda d: po.fit(po.Regression("y ~ x"), d.assign(y=0.1)), "'y' is constant"),
+        (lambda d: po.fit(po.Regression("y ~ x"), d.assign(y=0.1 * d.x + 1000.3)), "perfectly"),
+        (lambda d: po.fit(po.Regression("y ~ x"), d.assign(y=d.y * 1e200)), "too large"),
+        (lambda d: po.fit(po.Regression("y ~ x"), d).predict({"x": pd.date_range("2020", periods=1)}), "holds dates"),
         (lambda d: po.fit(po.Regression("g ~ x"), d), "classifier"),
         (lambda d: po.fit(po.Regression("y ~ x"), d, method="mcmc"), "no method 'mcmc'"),
         (lambda d: po.fit(po.Regression("y ~ x"), d, draws=10**9), "Too many draws"),
@@ -323,3 +327,9 @@ def test_quantiles_of_many_rows_invert_the_cdf(alpha, noise):
     predictive = fit.predict({"x": [np.nan, *np.linspace(-1, 2, 999)]}, noise=noise)
     for q in (0.001, 0.5, 0.95):
         np.testing.assert_allclose(predictive.cdf(predictive.quantile(q)), [np.nan, *[q] * 999], atol=1e-9)
+
+
+@pytest.mark.parametrize("centre", [-60, -25, 25, 60])
+def test_the_grid_finds_a_posterior_far_from_where_it_starts(centre):
+    grid = fit_grid(lambda axis: stats.norm.logpdf(axis, centre, 0.003), [(-1, 1)], [0.1])
+    assert grid.log_integral == pytest.approx(0, abs=1e-9)
