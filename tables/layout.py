@@ -148,7 +148,8 @@ def _empty_rows(columns: list[pa.Array]) -> np.ndarray:
 def _repeated_headers(cells: Cells) -> np.ndarray:
     """The rows that say the header again, as they do where files were joined end to end."""
     named = [(header, column) for header, column in cells.columns.items() if not header.startswith("Unnamed: ")]
-    same = np.full(len(cells.numbers), len(named) > 1)
+    # Under headers that are all numbers, such as 0 and 1, a row of those numbers is data.
+    same = np.full(len(cells.numbers), len(named) > 1 and not all(_VALUE.fullmatch(header) for header, _ in named))
     for header, column in named:
         if not same.any():
             break

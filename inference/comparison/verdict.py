@@ -1,6 +1,7 @@
 """A ranking in plain sentences."""
 
 import math
+import re
 
 from .ranking import Ranking
 
@@ -9,14 +10,20 @@ _FEW_ROWS = 100
 
 def verdict(ranking: Ranking, basis: str, unscored: list[str], evidence_favours: tuple[str, float] | None) -> str:
     """`basis` names the ranking score; `evidence_favours` is the most probable model and its probability."""
-    names, chosen = list(ranking.frame.index), ranking.recommended
-    best, others = names[0], [name for name in ranking.tied if name != chosen]
+    shown = {
+        name: f"'{name}'" if re.search("[~,]| and ", str(name)) else str(name)
+        for name in (*ranking.frame.index, *unscored)
+    }
+    names, chosen, tied = (
+        [shown[name] for name in ranking.frame.index],
+        shown[ranking.recommended],
+        [shown[name] for name in ranking.tied],
+    )
+    best, others = names[0], [name for name in tied if name != chosen]
     if len(names) == 1:
         sentences = [f"Only {best} has a {basis} score, so there is nothing to rank it against."]
     elif not others:
-        sentences = [
-            f"Use {best}: it predicts best by {basis}. The next, {names[1]}, is {_gap(ranking, names[1])} behind."
-        ]
+        sentences = [f"Use {best}: it predicts best by {basis}. The next, {names[1]}, is {_gap(ranking, 1)} behind."]
     elif chosen == best:
         sentences = [
             f"Use {best}: it scores best by {basis}. It ties with {_joined(others)}, which the data cannot tell from "
@@ -26,22 +33,24 @@ def verdict(ranking: Ranking, basis: str, unscored: list[str], evidence_favours:
         rest = [name for name in others if name != best]
         sentences = [
             f"Use {chosen}, the simplest model that the data cannot tell from the best.",
-            f"By {basis}, {best} comes first, but {chosen} is only {_gap(ranking, chosen)} behind, which is a tie"
+            f"By {basis}, {best} comes first, but {chosen} is only {_gap(ranking, names.index(chosen))} behind, which is a tie"
             + (f", as {'is' if len(rest) == 1 else 'are'} {_joined(rest)}." if rest else "."),
         ]
-    if others and (worse := [name for name in names if name not in ranking.tied]):
+    if others and (worse := [name for name in names if name not in tied]):
         sentences.append(f"The data rule out {_joined(worse)}.")
-    if evidence_favours and evidence_favours[0] != chosen and evidence_favours[1] > 0.75:
-        sentences.append(f"The evidence, which also weighs the priors, favours {evidence_favours[0]}.")
+    if evidence_favours and evidence_favours[0] != ranking.recommended and evidence_favours[1] > 0.75:
+        sentences.append(f"The evidence, which also weighs the priors, favours {shown[evidence_favours[0]]}.")
     if unscored:
-        sentences.append(f"There is no such score for {_joined(unscored)}; the table says why.")
+        sentences.append(
+            f"There is no such score for {_joined([shown[name] for name in unscored])}; the table says why."
+        )
     if ranking.rows < _FEW_ROWS and len(names) > 1:
         sentences.append(f"With only {ranking.rows} rows, the errors of these scores are themselves rough.")
     return " ".join(sentences)
 
 
-def _gap(ranking: Ranking, name: str) -> str:
-    gap, error = abs(ranking.frame.at[name, "elpd_diff"]), ranking.frame.at[name, "dse"]
+def _gap(ranking: Ranking, place: int) -> str:
+    gap, error = abs(ranking.frame["elpd_diff"].iloc[place]), ranking.frame["dse"].iloc[place]
     if not math.isfinite(gap):
         return "infinitely far"
     digits = 0 if error >= 10 else 1

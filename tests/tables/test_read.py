@@ -333,3 +333,8 @@ def test_the_quick_way_gives_what_the_thorough_one_does(tmp_path, monkeypatch, l
     if quick:
         monkeypatch.setattr(files, "_WHOLE_FILE_BYTES", None)
         assert outcome() == thorough
+
+
+def test_a_row_that_equals_numeric_headers_is_data(tmp_path):
+    (tmp_path / "matrix.csv").write_text("0,1\n0,1\n5,0\n")
+    assert read(tmp_path / "matrix.csv").to_numpy().tolist() == [[0, 1], [5, 0]]
