@@ -101,15 +101,15 @@ class LeastSquares(Posterior):
             indicators(self.setup.design, part),
             np.full((len(part), len(self.target.classes)), -np.inf),
         )
-        for rows, matrix in self.setup.design.blocks(part):
+        for block, matrix in self.setup.design.blocks(part):
             white = matrix @ self.whitening
             slack = 1 - (white**2).sum(axis=1, keepdims=True)
             # A row of leverage 1 alone fixes one direction of the weights, and that direction leaves with it.
             direction = white / self.values**2
             with np.errstate(divide="ignore", invalid="ignore"):
                 alone = direction @ self.projections / (direction * white).sum(axis=1, keepdims=True)
-                errors = np.where(slack > 1e-8, (targets[rows] - white @ self.projections) / slack, alone)
-            log_proba[np.arange(rows.start, rows.stop), (targets[rows] - errors).argmax(axis=1)] = 0.0
+                errors = np.where(slack > 1e-8, (targets[block] - white @ self.projections) / slack, alone)
+            log_proba[np.arange(block.start, block.stop), (targets[block] - errors).argmax(axis=1)] = 0.0
         return LeftOut(np.full(len(part), np.nan), np.nan, "exact", log_proba=log_proba)
 
     def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:

@@ -69,13 +69,13 @@ class Gaussian(GenerativeModel):
         features = setup.features
         values = np.column_stack([each.values(table, features.states) for each in features.numbers])
         with pm.Model(coords=setup.coords) as model:
-            mean, spread = setup.prior.declare(features.origin, by_class=False)
+            mean, covariance = setup.prior.declare(features.origin, by_class=False)
             if len(features.numbers) == 1:
                 x = pm.Data("x", values[:, 0], dims="obs")
-                pm.Normal("y", mu=mean[0], sigma=spread[0], observed=x, dims="obs")
+                pm.Normal("y", mu=mean[0], sigma=pt.sqrt(covariance[0]), observed=x, dims="obs")
             else:
                 x = pm.Data("x", values, dims=("obs", "column"))
-                pm.MvNormal("y", mu=mean, chol=spread, observed=x, dims=("obs", "column"))
+                pm.MvNormal("y", mu=mean, cov=covariance, observed=x, dims=("obs", "column"))
             if (log_jacobian := features.log_jacobian(table).sum()) and np.isfinite(log_jacobian):
                 pm.Potential("jacobian", pt.as_tensor(log_jacobian))
         return model

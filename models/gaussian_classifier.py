@@ -69,15 +69,15 @@ class GaussianClassifier(GenerativeModel):
             pm.Categorical("y", p=setup.shares.declare("share", "class"), observed=t, dims="obs")
             if features.numbers:
                 x = np.column_stack([each.values(table, features.states) for each in features.numbers])
-                mean, spread = setup.prior.declare(features.origin, by_class=True)
+                mean, covariance = setup.prior.declare(features.origin, by_class=True)
                 if setup.prior.belief.size == 1:
-                    sigma = spread if self.covariance == "shared" else spread[t]
+                    sigma = covariance**0.5 if self.covariance == "shared" else (covariance**0.5)[t]
                     pm.Normal("x", mu=mean[t], sigma=sigma, observed=x, dims=("obs", "column"))
                 elif self.covariance == "shared":
-                    pm.MvNormal("x", mu=mean[t], chol=spread, observed=x, dims=("obs", "column"))
+                    pm.MvNormal("x", mu=mean[t], cov=covariance, observed=x, dims=("obs", "column"))
                 else:
                     for k in np.unique(classes):
-                        pm.MvNormal(f"x_{k}", mu=mean[k], chol=spread[k], observed=x[classes == k])
+                        pm.MvNormal(f"x_{k}", mu=mean[k], cov=covariance[k], observed=x[classes == k])
             for at, each in enumerate(features.labels):
                 counts = np.full((features.class_count, len(each.means)), setup.level_rows)
                 p = pm.Dirichlet(f"p_{at}", a=counts, dims=("class", f"level_{at}"))

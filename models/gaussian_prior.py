@@ -60,7 +60,7 @@ class GaussianPrior:
         """Of each variable that the PyMC model has. What is known is not a variable."""
         belief = self.belief
         of_means, of_spreads = ["class"] * by_class, ["class"] * (len(belief.scatter) > 1)
-        dims = {}
+        dims: dict[str, list[str]] = {}
         if len(self.units) and not belief.knows_mean:
             dims |= {"mean": [*of_means, "column"], "z_mean": [*of_means, "column"]}
         if len(self.units) and not belief.knows_covariance:
@@ -70,7 +70,7 @@ class GaussianPrior:
         return dims
 
     def declare(self, origin: Sequence[float], by_class: bool) -> tuple[Any, Any]:
-        """Add it to the current PyMC model. Gives the means, and the sds or else the covariances' Cholesky factors."""
+        """Add it to the current PyMC model. Gives the means and the covariances, in the data's units."""
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -78,33 +78,37 @@ class GaussianPrior:
         dims, units = self.dims(by_class), self.units
         m, kappa, psi, nu = self.hyperparameters(by_class)
         if self.belief.knows_covariance:
-            root = pt.as_tensor(np.linalg.cholesky(psi) if self.belief.size > 1 else np.sqrt(psi))
+            covariance = pt.as_tensor(psi)
         else:
             if self.belief.size > 1:
-                precision = pm.Wishart("z_precision", nu=int(nu), V=np.linalg.inv(psi), dims=dims["corr"])
+                scale = np.linalg.cholesky(np.linalg.inv(psi))
+                precision = pm.Wishart("z_precision", nu=int(nu), scale_chol=scale, dims=dims["corr"])
                 covariance = pt.linalg.inv(precision)
                 sd = pt.sqrt(pt.diagonal(covariance, axis1=-2, axis2=-1))
-                corr = pm.Deterministic("corr", covariance / sd[..., None] / sd[..., None, :], dims=dims["corr"])
+                pm.Deterministic("corr", covariance / sd[..., None] / sd[..., None, :], dims=dims["corr"])
             elif self.gives_every_spread:
-                sd = pt.ones(psi.shape)
+                covariance = sd = pt.ones(psi.shape)
             else:
-                sd = pm.Gamma("z_precision", alpha=nu / 2, beta=psi / 2, dims=dims["sd"]) ** -0.5
+                covariance = 1 / pm.Gamma("z_precision", alpha=nu / 2, beta=psi / 2, dims=dims["sd"])
+                sd = pt.sqrt(covariance)
             if self.given:
-                sd = self.declare_given(sd * units, dims["sd"], of_means=False) / units
+                ratio = self.declare_given(sd * units, dims["sd"], of_means=False) / (sd * units)
+                covariance *= ratio[..., None] * ratio[..., None, :] if self.belief.size > 1 else ratio**2
+                sd = sd * ratio
             pm.Deterministic("sd", sd * units, dims=dims["sd"])
-            root = pt.linalg.cholesky(corr) * sd[..., None] if self.belief.size > 1 else sd
         if self.belief.knows_mean or self.gives_every_mean:
             z_mean = pt.as_tensor(m)
         elif self.belief.size > 1:
-            z_mean = pm.MvNormal("z_mean", mu=m, chol=root / kappa**0.5, dims=dims["mean"])
+            # Not tau=: PyMC 6 gets that form's log density wrong for more than one row.
+            z_mean = pm.MvNormal("z_mean", mu=m, cov=covariance / kappa, dims=dims["mean"])
         else:
-            z_mean = pm.Normal("z_mean", mu=m, sigma=root / kappa**0.5, dims=dims["mean"])
+            z_mean = pm.Normal("z_mean", mu=m, sigma=pt.sqrt(covariance / kappa), dims=dims["mean"])
         mean = np.array(origin) + z_mean * units
         if not self.belief.knows_mean:
             if self.given:
                 mean = self.declare_given(mean, dims["mean"], of_means=True)
             mean = pm.Deterministic("mean", mean, dims=dims["mean"])
-        return mean, root * (units[:, None] if self.belief.size > 1 else units)
+        return mean, covariance * (np.outer(units, units) if self.belief.size > 1 else units**2)
 
     def declare_given(self, values: Any, dims: Sequence[str], of_means: bool) -> Any:
         """Put the given priors in the place of some means or sds. A variable goes by its column's position."""

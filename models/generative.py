@@ -137,7 +137,7 @@ def as_scatter(name: str, value: Any, features: Features, like: np.ndarray) -> n
     values, size = _ordered(name, value, features), len(features.numbers)
     is_matrix = values.ndim == 2
     variances = np.diagonal(values) if is_matrix else np.broadcast_to(values, size)
-    is_valid = (variances > 0).all()
+    is_valid: Any = (variances > 0).all()
     if is_valid and is_matrix:
         is_valid = np.all(abs(values - values.T) <= 1e-9 * np.sqrt(np.outer(variances, variances)))
         is_valid = is_valid and not dependent(values).any()

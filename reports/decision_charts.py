@@ -1,6 +1,6 @@
 """The figures of a classifier's decisions."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def regions_chart(assessment: Assessment, regions: Regions, note: str) -> Chart:
     return Chart("regions", "Decision regions", alt, lambda ax: _draw_regions(assessment, regions, ax), caption, height)
 
 
-def _colour(position: int, count: int) -> object:
+def _colour(position: int, count: int) -> Any:
     from matplotlib import colormaps
 
     if position < 0:
@@ -96,7 +96,7 @@ def _draw_regions(assessment: Assessment, regions: Regions, ax: "Axes") -> None:
     y = y if not all(is_spread) else places[1] + marks.jitter(len(y))[np.argsort(np.sin(np.arange(len(y))))]
     shown = np.arange(len(x)) % -(-len(x) // marks.MOST_DOTS) == 0
     size = 4.2 if len(x) <= 500 else 2.8
-    for at in np.argsort(-np.bincount(assessment.truth, minlength=len(classes)), kind="stable"):
+    for at in np.argsort(-np.bincount(assessment.truth, minlength=len(classes)), kind="stable").tolist():
         own = shown & (assessment.truth == at)
         look = {"color": _colour(at, count), "marker": marks.MARKERS[at % len(marks.MARKERS)]}
         ax.plot(x[own], y[own], ls="none", ms=size, alpha=0.85, mew=0, rasterized=len(x) > 500, **look)

@@ -34,6 +34,7 @@ class GenerativePosterior(Posterior, ABC):
     setup: GenerativeSetup
     scorer: Scorer
     training: Rows | None = None
+    _last: Parameters | None = None
 
     def __init__(self, setup: GenerativeSetup) -> None:
         self.setup, features = setup, setup.features
@@ -48,8 +49,9 @@ class GenerativePosterior(Posterior, ABC):
         self.parameter_count = features.class_count - 1 + setup.prior.belief.parameter_count + free_levels
 
     def __getstate__(self) -> dict[str, Any]:
-        """A posterior that travels to a worker leaves its rows behind."""
-        return {name: value for name, value in vars(self).items() if name != "training"}
+        """A posterior that travels to the chunks of a large source leaves that source behind."""
+        training = self.training if self.training is not None and self.training.in_memory else None
+        return vars(self) | {"training": training, "_last": None}
 
     @abstractmethod
     def held_out(self, table: Table, detail: bool = False) -> HeldOut:
@@ -92,14 +94,14 @@ class GenerativePosterior(Posterior, ABC):
         return features.observed(table)[:, 0] if len(features.numbers) == 1 else features.observed(table)
 
     def log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
-        return self._own_terms(table, Parameters(self.setup, draws), is_joint=not self.target.classes)
+        return self._own_terms(table, self._factored(draws), is_joint=not self.target.classes)
 
     def joint_log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
         """Draws x rows of ln p(features, class)."""
-        return self._own_terms(table, Parameters(self.setup, draws), is_joint=True)
+        return self._own_terms(table, self._factored(draws), is_joint=True)
 
     def replicate(self, table: Table, draws: Draws, rng: np.random.Generator) -> np.ndarray:
-        features, parameters = self.setup.features, Parameters(self.setup, draws)
+        features, parameters = self.setup.features, self._factored(draws)
         if features.outcome:
             classes = np.empty((len(draws), len(table)), dtype=int)
             for rows, x in features.blocks(table):
@@ -185,6 +187,12 @@ class GenerativePosterior(Posterior, ABC):
         """The pairs of columns whose correlations are reported."""
         groups, _, size, _ = self.setup.prior.belief.scatter.shape
         return np.triu_indices(size if groups * size * (size - 1) // 2 <= MOST_CORRELATIONS else 0, 1)
+
+    def _factored(self, draws: Draws) -> Parameters:
+        """Callers come back with the same draws for each block of rows, and factoring is most of the cost."""
+        if self._last is None or self._last.draws is not draws:
+            self._last = Parameters(self.setup, draws)
+        return self._last
 
     def _own_terms(self, table: Table, parameters: Parameters, is_joint: bool) -> np.ndarray:
         features = self.setup.features

@@ -13,6 +13,7 @@ _FARTHEST = 1e100  # In standard deviations. Past it a square would overflow, an
 _MOST_CANCELLED = 1e5  # Expanding |z - m|² loses about this many times the rounding error.
 _SINGULAR = 1e-10
 _GAP_VALUES = 2**20
+_STACKED_VALUES = 2**19  # Several classes' matrices make one product, which runs faster than one for each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +155,12 @@ class Components:
             distances += np.einsum("ij,ij->j", white, white)
             distances += lengths[:, None]
             return distances
-        distances, white = np.empty((self.classes, x.shape[1])), np.empty(x.shape)
-        extended = np.vstack([x, np.ones(x.shape[1])])
-        for target, matrix in zip(distances, self._maps, strict=True):
-            np.matmul(matrix, extended, out=white)
-            np.einsum("ij,ij->j", white, white, out=target)
+        distances, extended = np.empty((self.classes, x.shape[1])), np.vstack([x, np.ones(x.shape[1])])
+        step = max(1, _STACKED_VALUES // max(x.size, 1))
+        for start in range(0, self.classes, step):
+            maps = self._maps[start : start + step]
+            white = (maps.reshape(-1, self.size + 1) @ extended).reshape(len(maps), *x.shape)
+            np.einsum("kij,kij->kj", white, white, out=distances[start : start + step])
         return distances
 
     @cached_property

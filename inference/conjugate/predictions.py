@@ -22,6 +22,9 @@ def predict_classes(
     features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
 ) -> ClassPredictive:
     assert features.outcome is not None
+    # An absent column is more often misspelt than unknown, so it is not taken as a gap.
+    if absent := _absence(features, table):
+        raise PosterityError(f"{absent} If its values are unknown, add it as an empty column.")
     table = features.select(table)
     log_proba, log_marginal = np.empty((features.class_count, len(table))), np.empty(len(table))
     outside = _outside(features, table)
@@ -78,7 +81,7 @@ def predict_density(
         x = np.array([each.forward(column) for each, column in zip(responses, rows.T, strict=True)]).T
         curved = [each.log_jacobian(column) for each, column in zip(responses, rows.T, strict=True) if each.steps]
         with np.errstate(invalid="ignore"):
-            found = _marginal(scorer, scorer.shares, x - features.origin) + np.nansum(curved, axis=0)
+            found = _marginal(scorer, scorer.shares, x - features.origin) + np.nansum(np.array(curved), axis=0)
         return np.where((~np.isfinite(x) & ~np.isnan(rows)).any(axis=1), -np.inf, found)
 
     def draw(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -98,13 +101,7 @@ def predict_column(
     joint_sample: Callable[[int, np.random.Generator], np.ndarray],
 ) -> ColumnPredictive:
     """The column itself is optional in the new rows: without it they only set how many predictions there are."""
-    try:
-        for each in features.predictors:
-            table.resolve(each.label)
-    except PosterityError:
-        scored = None
-    else:
-        scored = at_rows()
+    scored = None if _absence(features, table) else at_rows()
     centres = new_value.loc + features.origin[0]
 
     def block(rows: slice) -> ScaleMixture:
@@ -113,6 +110,16 @@ def predict_column(
     outside = np.zeros(len(table), dtype=bool) if scored is None else scored.extrapolated
     response = features.responses[0]
     return ColumnPredictive(table.frame.index, outside, block, len(centres), response, seed, joint_sample, None, scored)
+
+
+def _absence(features: Features, table: Table) -> str:
+    """Why one of the model's columns cannot be found; empty if all can."""
+    try:
+        for each in features.predictors:
+            table.resolve(each.label)
+    except PosterityError as error:
+        return str(error)
+    return ""
 
 
 def _outside(features: Features, table: Table) -> np.ndarray:

@@ -82,13 +82,13 @@ def _labelled(loss: Any, names: Sequence[str]) -> pd.DataFrame:
     if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))) or frame.shape[1] < 2:
         return frame
     # A frame that was read from a file holds the true classes in its first column, and only counts its rows.
-    first, headers = frame.iloc[:, 0], set(map(label_text, frame.columns))
+    first = frame.iloc[:, 0]
     if label_text(frame.columns[0]) in names:
         return frame
     if set(map(label_text, frame.index)) == set(names) and first.dtype.kind in "iuf":
         if set(map(label_text, first)) != set(names):
             return frame
-        if not headers >= set(names):
+        if not set(map(label_text, frame.columns)) >= set(names):
             raise PosterityError(
                 f"The loss matrix's column {frame.columns[0]!r} could be an action or the true classes. Use "
                 "set_index for the true classes, or give the index a name if it holds them already."

@@ -81,8 +81,8 @@ def _confusion(assessment: Assessment) -> Grid:
         rows = [[name, *(f"{n:,}" for n in row[: len(headers) - 1])] for name, row in zip(classes, counts, strict=True)]
         hints = ["", *["decided"] * len(actions), *[""] * has_rejects]
         return Grid(headers, rows, "The confusion table: rows of each class, by decision.", hints=hints)
-    names, cells = [*actions, "Rejected"], np.argwhere(counts > 0)
-    cells = sorted((cell for cell in cells if classes[cell[0]] != names[cell[1]]), key=lambda cell: -counts[*cell])
+    names, filled = [*actions, "Rejected"], np.argwhere(counts > 0)
+    cells = sorted((cell for cell in filled if classes[cell[0]] != names[cell[1]]), key=lambda cell: -counts[*cell])
     rows = [[classes[a], names[b], f"{counts[a, b]:,}", percent(counts[a, b] / counts[a].sum())] for a, b in cells[:12]]
     caption = (
         f"The largest {len(rows)} of the {len(cells):,} cells of the confusion table that are not right decisions."

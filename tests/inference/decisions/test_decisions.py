@@ -67,7 +67,7 @@ def test_rejection_is_at_or_below_the_threshold_and_equals_a_cost():
         ((0, 1), ",1,0\n1,0,5\n0,1,0\n"),
         ((1, 2), '"","1","2"\n"1",0,1\n"2",5,0\n'),
         ((False, True), "actual,FALSE,TRUE\nFALSE,0,1\nTRUE,5,0\n"),
-        (("NA", "None"), "true;None;NA\r\nNA;1,0;0\r\nNone;0;5,0\r\n"),
+        (("Some", "None"), "true;None;Some\r\nSome;1,0;0\r\nNone;0;5,0\r\n"),
         (("good", "bad"), "\ufefftruth, good, bad\ngood, 0, 1\nbad, 5, 0\n\n"),
     ],
 )
