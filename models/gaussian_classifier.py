@@ -20,6 +20,9 @@ from .simplex import Simplex, check_positive
 if TYPE_CHECKING:
     import pymc as pm
 
+# One variable for all the classes compiles quickly, but copies a matrix for each row. Past this, each class has one.
+_MOST_COPIED = 10_000_000
+
 
 @dataclass(frozen=True, repr=False)
 class GaussianClassifier(GenerativeModel):
@@ -62,6 +65,7 @@ class GaussianClassifier(GenerativeModel):
 
     def define(self, setup: GenerativeSetup, table: Table) -> "pm.Model":
         import pymc as pm
+        import pytensor.tensor as pt
 
         features, classes = setup.features, setup.features.classes(table)
         with pm.Model(coords=setup.coords) as model:
@@ -75,6 +79,9 @@ class GaussianClassifier(GenerativeModel):
                     pm.Normal("x", mu=mean[t], sigma=sigma, observed=x, dims=("obs", "column"))
                 elif self.covariance == "shared":
                     pm.MvNormal("x", mu=mean[t], cov=covariance, observed=x, dims=("obs", "column"))
+                elif x.size * x.shape[1] <= _MOST_COPIED:
+                    chol = pt.linalg.cholesky(covariance)[t]
+                    pm.MvNormal("x", mu=mean[t], chol=chol, observed=x, dims=("obs", "column"))
                 else:
                     for k in np.unique(classes):
                         pm.MvNormal(f"x_{k}", mu=mean[k], cov=covariance[k], observed=x[classes == k])

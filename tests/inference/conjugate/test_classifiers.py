@@ -45,6 +45,11 @@ def test_the_solver_solves_the_pymc_model(covariance, rows):
     assert fit.verify().error < 1e-10
 
 
+def test_the_definition_for_many_rows_is_the_same_model(rows, monkeypatch):
+    monkeypatch.setattr("posterity.models.gaussian_classifier._MOST_COPIED", 0)
+    assert po.fit(po.GaussianClassifier("y ~ a + b", "full"), rows, seed=0).verify().error < 1e-10
+
+
 @each_structure
 @pytest.mark.parametrize("method", ["exact", "ml", "map"])
 def test_leave_one_out_equals_refitting(covariance, method, rows):
