@@ -53,12 +53,13 @@ def table_of(x: Column, y: Column) -> np.ndarray:
     return np.bincount(x.codes * y.levels + y.codes, minlength=x.levels * y.levels).reshape(x.levels, y.levels)
 
 
-def counted_error(x: Column, y: Column) -> float:
-    """The posterior sd of the information; for a very large table, its standard error."""
+def counted_error(x: Column, y: Column, estimate: float) -> float:
+    """How far the posterior lies from an estimate, in root mean square; for a very large table, a standard error."""
     if x.levels * y.levels > _MOST_DRAWN_CELLS:
         both = fused([x, y])
         terms = np.log(both.counts[both.codes] / x.counts[x.codes] / y.counts[y.codes])
         return math.sqrt((terms.var() + 1 / len(x)) / len(x))
     counts = table_of(x, y)
     p = np.random.default_rng(0).dirichlet(with_prior(counts).ravel(), _DRAWS).reshape(-1, *counts.shape)
-    return float(np.std(entr(p.sum(1)).sum(1) + entr(p.sum(2)).sum(1) - entr(p).sum((1, 2))))
+    drawn = entr(p.sum(1)).sum(1) + entr(p.sum(2)).sum(1) - entr(p).sum((1, 2))
+    return math.sqrt(np.mean((drawn - estimate) ** 2))

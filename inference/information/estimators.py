@@ -38,8 +38,8 @@ def shared(x: Columns, y: Columns, adjust: bool = True, with_error: bool = False
     most, count = min(first.entropy, second.entropy), len(first)
     classes = [len(side) == 1 and side[0].is_discrete for side in (x, y)]
     if all(classes) or _is_recoding(first, second):
-        error = counted_error(first, second) if with_error else math.nan
-        return Shared(counted_information(first, second, adjust), error, most)
+        value = counted_information(first, second, adjust)
+        return Shared(value, counted_error(first, second, value) if with_error else math.nan, most)
     ranks = np.column_stack(neighbours.untied_ranks([*x, *y]))
     left, right = ranks[:, : len(x)], ranks[:, len(x) :]
     if any(classes):
@@ -49,7 +49,10 @@ def shared(x: Columns, y: Columns, adjust: bool = True, with_error: bool = False
     # Neighbouring rows share terms, which in simulations adds about half to the variance of their mean. The last part
     # keeps a few rows that happen to agree from passing for certainty.
     error = math.sqrt((1.5 * terms.var() + 4 / count) / count)
-    return Shared(min(max(float(terms.mean()), 0.0), most), error, most)
+    value = float(terms.mean())
+    if not any(classes) and len(x) == len(y) == 1:
+        value = neighbours.steadied(value, left[:, 0], right[:, 0])
+    return Shared(min(max(float(value), 0.0), most), error, most)
 
 
 def is_counted(column: Column) -> bool:

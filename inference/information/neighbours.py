@@ -1,4 +1,4 @@
-"""Estimates from the distances between nearest neighbours. Each gives a term for every row, whose mean is the estimate.
+"""Estimates from the distances between nearest neighbours. Most give a term for every row, whose mean is the estimate.
 
 Ties are broken at random, from a fixed seed. That leaves information unchanged, since the tied value can be recovered
 from the untied one and the rest is noise.
@@ -13,6 +13,7 @@ from scipy.special import digamma, ndtri
 from .observations import Column
 
 _PARALLEL_ROWS = 20_000
+_IN_A_PLANE = 3  # Between two numbers, more neighbours would soon reach across a thin relation.
 
 
 def neighbour_count(rows: int) -> int:
@@ -46,10 +47,24 @@ def normal_scores(count: int) -> np.ndarray:
 def between_numbers(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Kraskov, Stögbauer and Grassberger's first estimator, on ranks: rows x columns for each side."""
     count, scores = len(x), normal_scores(len(x))
-    k = neighbour_count(count)
+    k = min(_IN_A_PLANE, count - 1)
     radius = _distances(scores[np.hstack([x, y])], k)
     psi = digamma(np.arange(1, count + 1))
     return digamma(k) + digamma(count) - psi[_within(x, scores, radius)] - psi[_within(y, scores, radius)]
+
+
+def steadied(estimate: float, x: np.ndarray, y: np.ndarray) -> float:
+    """A neighbour estimate between two columns of ranks, with less noise where their relation is nearly Gaussian.
+
+    Given Gaussian marginals and a correlation, the Gaussian has the most entropy, so its information is a lower bound,
+    and one with little noise. The excess over it is shrunk by Breiman's garrote, which hardly touches a clear one.
+    """
+    count = len(x)
+    scores = ndtri((np.arange(count) + 0.5) / count)
+    unexplained = max(1 - (scores[x] @ scores[y] / (scores @ scores)) ** 2, 1e-300)
+    bound = -0.5 * (math.log(unexplained) + 1 / max(count - 2, 1))
+    excess, noise = estimate - bound, 6 / (_IN_A_PLANE * count)
+    return bound + (excess - noise / excess if excess > math.sqrt(noise) else 0.0)
 
 
 def with_classes(ranks: np.ndarray, classes: Column) -> np.ndarray:
@@ -82,18 +97,16 @@ def entropy_terms(columns: Sequence[Column]) -> np.ndarray:
 
 
 def divergence_terms(ranks: np.ndarray, count: int) -> np.ndarray:
-    """Wang, Kulkarni and Verdú's KL divergence, of the first `count` rows of pooled ranks from the others."""
+    """KL divergence of the first `count` rows of pooled ranks from the others, by how many of each share a ball."""
     from scipy.spatial import KDTree
 
     points = normal_scores(len(ranks))[ranks]
     ours, theirs = points[:count], points[count:]
-    k = min(neighbour_count(count), len(theirs))
-    # A ball that holds k of each sample, rather than one ball for each, cancels most of the two densities' bias.
-    own, other = KDTree(ours), KDTree(theirs)
-    radius = np.maximum(own.query(ours, [k + 1], p=np.inf)[0], other.query(ours, [k], p=np.inf)[0])[:, 0] * (1 + 1e-12)
-    near_own = own.query_ball_point(ours, radius, p=np.inf, return_length=True) - 1
-    near_other = other.query_ball_point(ours, radius, p=np.inf, return_length=True)
-    return digamma(near_own) - digamma(near_other) + math.log(len(theirs) / (count - 1))
+    # Enough of their rows that a ball which holds them should hold a few of ours too.
+    k = min(round(2 * neighbour_count(count) * max(len(theirs) / count, 1)), len(theirs))
+    radius = KDTree(theirs).query(ours, [k], p=np.inf)[0][:, 0]
+    near = KDTree(ours).query_ball_point(ours, radius * (1 - 1e-9), p=np.inf, return_length=True)
+    return digamma(near) - digamma(k) + digamma(len(theirs) + 1) - digamma(count)
 
 
 def _distances(points: np.ndarray, k: int) -> np.ndarray:

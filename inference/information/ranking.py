@@ -160,12 +160,12 @@ def _is_identifier(name: str, column: Column) -> bool:
         return count >= 20 or column.levels == count
     if np.any(column.values != np.round(column.values)):
         return False
-    steps = np.diff(column.codes)
-    is_counter = float(column.values[-1]) - float(column.values[0]) < 1.5 * count
-    is_sorted = count >= 20 and bool(np.all(steps > 0) or np.all(steps < 0))
-    # Measurements with so narrow a range would have collided, which by the birthday bound takes few rows.
-    never_collides = column.levels == count and count**2 > 40 * (float(column.values[-1]) - float(column.values[0]))
-    return bool(_NAMED_AS_ID.search(name)) or (column.levels == count and is_counter) or is_sorted or never_collides
+    low, span = float(column.values[0]), float(column.values[-1]) - float(column.values[0])
+    # By the birthday bound, measurements with so narrow a range would have collided.
+    never_collides = column.levels == count and (span < 1.5 * count or count**2 > 40 * span)
+    # A file may be sorted by a measurement too, but that has a range of its own size.
+    is_serial = count >= 20 and bool(np.all(np.diff(column.codes) > 0)) and span < max(20 * count, low / 10)
+    return bool(_NAMED_AS_ID.search(name)) or never_collides or is_serial
 
 
 def _measured(

@@ -53,6 +53,8 @@ def pymc_law(variable: Any) -> Law:
         raise PosterityError("Give one PyMC distribution of numbers or of vectors, such as pm.Normal.dist(0, 1).")
     operation = variable.owner.op
     name = str(getattr(operation, "name", ""))
+    if name in ("flat", "half_flat"):
+        raise NotAvailable("A flat distribution is improper, so it has no probabilities. Give a proper one.")
     if name in _IN_SCIPY and variable.ndim == operation.ndim_supp:
         parameters = operation.dist_params(variable.owner)
         if not rvs_in_graph(parameters):

@@ -182,6 +182,14 @@ def test_estimates_from_5000_gaussian_rows(rho):
     assert info.entropy(info.observed({"x": x, "y": y})) == approx(2 * one - truth, abs=0.04)
 
 
+def test_a_relation_without_correlation_is_not_shrunk_away():
+    x, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    spread = np.where(abs(x) > stats.norm.ppf(0.75), 3, 1)
+    mixture = stats.Mixture([stats.Normal(), stats.Normal(sigma=3)])
+    truth = info.entropy(mixture) - stats.norm.entropy() - math.log(3) / 2
+    assert mi(x, spread * noise) == approx(truth, abs=0.03)
+
+
 def test_mixed_and_several_columns():
     rng = np.random.default_rng(1)
     label, noise = rng.integers(0, 2, 5000), rng.normal(size=5000)
@@ -318,6 +326,7 @@ def test_ranking(survey):
         "same": "constant",
     }
     assert table.loc["rating", "lower"] == 0
+    assert info.rank(survey.sort_values("price"), "y").table.loc["price", "flag"] == ""
     assert info.rank(survey).table.index[0] == ("x", "y")
 
 
