@@ -19,6 +19,7 @@ from ..sampling.digests import Digests
 from ..sampling.laplace import Mode
 from ..sampling.problem import Problem
 from ..sampling.space import Space
+from ..sampling.threads import one_thread
 from ..sampling.weighted import WeightedPosterior
 from .likelihood import Softmax, log_softmax
 
@@ -87,6 +88,7 @@ class LogisticPosterior(WeightedPosterior):
     def observed(self, table: Table) -> Any:
         return labels_of(self.outcome.expression, table, self.setup.design.states)
 
+    @one_thread()
     def log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
         basis, codes, theta = self.setup.basis(table), self.setup.codes(table), self.space.theta(draws.values)
         columns = np.ascontiguousarray(theta.T).reshape(theta.shape[2], -1)
@@ -99,6 +101,7 @@ class LogisticPosterior(WeightedPosterior):
     def conditionals(self, table: Table, draws: Draws) -> dict[str, np.ndarray]:
         return {"log_proba": self._log_proba(self.setup.basis(table), draws).transpose(1, 2, 0)}
 
+    @one_thread()
     def replicate(self, table: Table, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         basis, found = self.setup.basis(table), np.empty((len(draws), len(table)), dtype=int)
         step = max(_BLOCK_VALUES // (len(draws) * self.space.outputs), 1)
@@ -107,6 +110,7 @@ class LogisticPosterior(WeightedPosterior):
             found[:, start : start + step] = (rng.random(below.shape[1:]) > below).sum(axis=0)
         return found
 
+    @one_thread()
     def predict(self, table: Table, noise: bool, seed: int) -> ClassPredictive:
         design, table = self.setup.design, self.setup.design.select(table)
         log_proba = np.empty((len(table), len(self.setup.classes)))

@@ -24,6 +24,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from ...tables.errors import NotAvailable, listed
 from .laplace import Ellipsoid
 from .native import Bound, c_density
+from .progress import waiting
 
 _KEPT = 32
 _LOCATION_SCALE = {"normal": (0, 1), "t": (1, 2), "laplace": (0, 1), "cauchy": (0, 1)}  # Where each has those two.
@@ -155,7 +156,8 @@ def _density(variables: list[Any], shared: list[Any], height: Any) -> Any:
     function = pm.compile([*given, *data], [height, *slopes], mode="NUMBA", on_unused_input="ignore")
     if function.get_shared():
         raise NotAvailable("NUTS needs a log density that is not itself random, as it is with Minibatch or Simulator.")
-    return c_density(function, len(given))
+    with waiting("Compiling the model, for this and later fits"):
+        return c_density(function, len(given))
 
 
 def _batched(variables: list[Any], shapes: list[tuple[int, ...]], shared: list[Any], outputs: list[Any]) -> Any:

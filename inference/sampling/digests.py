@@ -10,6 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .threads import one_thread
+
 _SIZES = (64, 512)
 _BLOCK_VALUES = 2**16
 
@@ -28,6 +30,7 @@ class Digests:
         """R with R'R the covariance, so that a combination c of the quantities has the sd |R c|."""
         return np.linalg.qr(self.values - self.mean, mode="r") / np.sqrt(len(self.values))
 
+    @one_thread()
     def by_spread(
         self, spread: np.ndarray, compute: Callable[[int, np.ndarray], np.ndarray], size: int = 1
     ) -> np.ndarray:

@@ -10,6 +10,7 @@ from ..distributions import log_sum_exp
 from ..posterior import Evidence
 from .convergence import effective_size
 from .laplace import Ellipsoid, LogDensity
+from .threads import one_thread
 
 _MOST_ERROR = 0.5
 
@@ -21,6 +22,7 @@ def importance(log_ratios: np.ndarray) -> Evidence:
     return Evidence(float(log_ratios.max()) + math.log(ratios.mean()), "importance sampling", error)
 
 
+@one_thread()
 def bridge(
     log_density: LogDensity, points: np.ndarray, chains: int, rng: np.random.Generator, known: np.ndarray | None = None
 ) -> Evidence:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ...models.priors import LOG_2PI
+from .threads import one_thread
 
 LogDensity = Callable[[np.ndarray], np.ndarray]  # Points x dimensions to one value per point; -inf where impossible.
 Derivatives = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # One point to the gradient and minus the Hessian.
@@ -55,6 +56,7 @@ class Mode(Ellipsoid):
         return self.height + self.log_volume + len(self.centre) * LOG_2PI / 2
 
 
+@one_thread()
 def find_mode(
     log_density: LogDensity, start: np.ndarray, derivatives: Derivatives | None = None, steps: int = 100
 ) -> Mode:

@@ -11,6 +11,7 @@ from ..distributions import log_sum_exp
 from ..posterior import Draws, LeftOut
 from .progress import progress
 from .psis import GOOD_K, LEAST_DRAWS, smooth, smoothed_weights
+from .threads import one_thread
 
 if TYPE_CHECKING:
     from .posterior import SampledPosterior
@@ -22,6 +23,7 @@ _REFIT_VALUES = 2_000_000  # Refits x rows x parameters.
 _DETAIL_VALUES = 2**20  # Rows x draws past which the details for checks come from a share of the draws.
 
 
+@one_thread()
 def leave_one_out(posterior: "SampledPosterior", rows: Rows, part: Table | None) -> LeftOut:
     draws, table = posterior.draws, rows.table if part is None else part
     if len(draws) < LEAST_DRAWS:

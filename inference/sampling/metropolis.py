@@ -17,6 +17,7 @@ from .evidence import importance
 from .laplace import Ellipsoid, LogDensity, Mode
 from .progress import progress
 from .psis import smoothed_weights
+from .threads import one_thread
 
 LEAST_RUN = 2000  # Shorter chains cannot show that they have mixed, so fewer draws are thinned from this many.
 _MOST_K = 0.5
@@ -39,6 +40,7 @@ class Chain:
     evidence: Evidence
 
 
+@one_thread()
 def run_chain(
     log_density: LogDensity, mode: Mode, count: int, rng: np.random.Generator, others: Sequence[Mode] = ()
 ) -> Chain:

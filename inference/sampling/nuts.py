@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import nutpie
 import pymc as pm
-from threadpoolctl import threadpool_limits
 
 from ...tables.errors import PosterityError, listed
 from ..posterior import Draws, Evidence, Request
@@ -21,6 +20,7 @@ from .evidence import bridge
 from .metropolis import LEAST_RUN
 from .posterior import trimmed
 from .progress import progress
+from .threads import one_thread
 
 # nutpie's statistics under the names that PyMC's own sampler gives them, which are those that ArviZ looks for.
 _STATISTICS = {
@@ -161,7 +161,7 @@ def _sample(
         done[0] = sum(chain.finished_draws for chain in chains)
 
     # The chains already fill the cores, and BLAS threads within each would only fight over them.
-    with threadpool_limits(1), progress(label, CHAINS * (effort.tune + steps)) as report:
+    with one_thread(), progress(label, CHAINS * (effort.tune + steps)) as report:
         running = nutpie.sample(
             sampler,
             draws=steps,

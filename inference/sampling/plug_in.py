@@ -11,6 +11,7 @@ from ...tables.table import Table
 from ..posterior import Draws, LeftOut
 from .laplace import inverse_root
 from .problem import Problem
+from .threads import one_thread
 
 if TYPE_CHECKING:
     from .weighted import WeightedPosterior
@@ -21,6 +22,7 @@ _REFIT_VALUES = 20_000_000  # Refits x rows x parameters.
 _NEAR = 0.25  # In sds. A row that moves the point less than this is left out by one Newton step.
 
 
+@one_thread()
 def leave_one_out(posterior: "WeightedPosterior", rows: Rows, part: Table | None) -> LeftOut:
     table, whole = rows.table if part is None else part, rows.table
     problem, centre, held = posterior.point_problem(whole)

@@ -4,14 +4,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from threading import Lock
+from threading import Lock, Timer
 
 _PATIENCE = 1.5  # Seconds.
 _SCREEN = Lock()  # Work inside other work, such as a refit, leaves the screen to whichever took it first.
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the amount done so far."""
     start = time.monotonic()
     bars: list[Callable[[float], None]] = []
@@ -31,3 +31,16 @@ def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
                 show(done)
 
         yield report
+
+
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """For work that cannot tell how far it has come, such as compiling."""
+    with progress(label, None) as report:
+        timer = Timer(_PATIENCE + 0.1, report, [0.0])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()

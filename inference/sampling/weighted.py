@@ -22,6 +22,7 @@ from .convergence import SamplingWarning
 from .posterior import SampledPosterior
 from .problem import Likelihood, Problem
 from .space import Space, Values
+from .threads import one_thread
 
 _REFIT_WORK = 10**10  # Some ten seconds.
 
@@ -56,6 +57,7 @@ class WeightedPosterior(SampledPosterior, ABC):
     def vet(self, problem: Problem) -> None:
         """Refuse rows on which there is no posterior, and note what the user should know of them."""
 
+    @one_thread()
     def solved(self, rows: Rows, request: Request) -> Self:
         """Run the route that was asked for, or the best one."""
         if request.method in ("exact", "evidence"):
@@ -149,6 +151,7 @@ class WeightedPosterior(SampledPosterior, ABC):
             raise NotAvailable(answer.doubts[0])
         return answer.draws
 
+    @one_thread()
     def maximum_likelihood(self, rows: Rows) -> float:
         values = (self.draws if self.method == "ml" else self.maximised(rows.table).draws).values
         return float(Problem(self.space, self.likelihood(rows.table)).log_likelihood(values)[0])

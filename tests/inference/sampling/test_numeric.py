@@ -67,6 +67,19 @@ def test_any_prior_against_quadrature(simulated, prior, density):
     assert po.fit(model, frame, method="map").estimates["x"] == pytest.approx(slopes[joint.argmax()], abs=2e-4)
 
 
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [
+        (Prior("Normal", mu=[0, 1]), "several numbers"),
+        (Prior("Beta", alpha=-1, beta=1), "needs alpha > 0"),
+        (Prior("Poisson", mu=1), "discrete"),
+    ],
+)
+def test_unusable_priors(simulated, prior, message):
+    with pytest.raises(po.PosterityError, match=message):
+        po.fit(po.Regression("y ~ x", priors={"x": prior}), simulated(30))
+
+
 def test_map_under_laplace_priors_is_the_lasso(simulated):
     from sklearn.linear_model import Lasso
 
