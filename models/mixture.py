@@ -191,7 +191,9 @@ class Mixture(Model[MixtureSetup]):
         # A small cluster can lie many sds out, so the prior on the means keeps every row within two of its own sds.
         spread = sd * np.maximum(1, abs(z).max(axis=0) / (2 * WEAK_SD))
         widths = np.array([_cluster_width(column, self.components) for column in z.T]) * sd / spread
-        scatter = (z.T @ z / len(z) + _RIDGE * np.eye(width)) * np.outer(widths, widths)
+        # With few rows for the columns, the correlations would claim thin directions that are not there.
+        doubt = np.clip((width / len(z)) ** 3, _RIDGE, 1.0)
+        scatter = ((1 - doubt) * z.T @ z / len(z) + doubt * np.eye(width)) * np.outer(widths, widths)
         given = dict(self.priors or {})
         concentration = _concentration(given.pop("weight")) if "weight" in given else CONCENTRATION
         _check_shared(given, [each.label for each in design.inputs])
@@ -204,7 +206,8 @@ class Mixture(Model[MixtureSetup]):
             x = pm.Data("x", setup.observed(table), dims=("obs", "column"))
             mean, precision = setup.declare_means(), setup.declare_precisions()
             if setup.components == 1:
-                pm.MvNormal("y", mu=mean[0], tau=precision[0], observed=x, dims=("obs", "column"))
+                # Outside a mixture, PyMC 6.5 gets the density of several rows wrong when given tau.
+                pm.MvNormal("y", mu=mean[0], cov=model["covariance"][0], observed=x, dims=("obs", "column"))
             else:
                 weight = pm.Dirichlet("weight", a=np.full(setup.components, setup.concentration), dims="component")
                 parts = [pm.MvNormal.dist(mu=mean[k], tau=precision[k]) for k in range(setup.components)]

@@ -73,7 +73,7 @@ class Components:
         if columns.all():
             return self
         covariance = self.covariance[..., columns, :][..., columns]
-        return Components(self.log_weight, self.mean[..., columns], root_of(np.linalg.inv(covariance)))
+        return Components(self.log_weight, self.mean[..., columns], root_of_inverse(covariance))
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
         """Batch x components x rows of ln pi_k N(x | mu_k, Sigma_k)."""
@@ -151,6 +151,11 @@ class Components:
 def root_of(matrix: np.ndarray) -> np.ndarray:
     """The Cholesky factor of a matrix that rounding may have left not quite positive definite."""
     return np.linalg.cholesky(matrix * (1 + 1e-14 * matrix.shape[-1] * np.eye(matrix.shape[-1])))
+
+
+def root_of_inverse(matrix: np.ndarray) -> np.ndarray:
+    """The Cholesky factor of the inverse, from that of the matrix in reverse order. Inverting first loses too much."""
+    return np.tril(np.linalg.inv(root_of(matrix[..., ::-1, ::-1]))[..., ::-1, ::-1].mT)
 
 
 def _normalise(terms: np.ndarray, divide: bool = True) -> np.ndarray:

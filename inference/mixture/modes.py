@@ -6,7 +6,7 @@ from ...models.mixture import MixtureSetup
 from ...models.weights import WEAK_SD
 from ...tables.errors import NotAvailable
 from .chart import Chart
-from .components import Components, Tally, root_of
+from .components import Components, Tally, root_of_inverse
 from .labels import in_order, matched
 from .prior import log_prior, most_probable_given
 
@@ -22,7 +22,7 @@ def search(setup: MixtureSetup, points: np.ndarray, rng: np.random.Generator) ->
     count, rows = setup.components, points.shape[1]
     seeds = _seeds(setup, points, 1 if count == 1 else min(12 * count, 60), rng)
     means = points.T[seeds]
-    root = np.broadcast_to(root_of(np.linalg.inv(setup.scatter)), (*means.shape, len(points))).copy()
+    root = np.broadcast_to(root_of_inverse(setup.scatter), (*means.shape, len(points))).copy()
     root[len(root) // 2 :] = np.diag(np.diag(setup.scatter) ** -0.5)
     root[::3] = np.eye(len(points)) * count
     at = Components(np.full(seeds.shape, -np.log(count)), means, root)
@@ -115,7 +115,7 @@ def _most_likely(setup: MixtureSetup, mean: np.ndarray, tally: Tally) -> tuple[C
     is_sound = ((least > _COLLAPSED) & (count > len(sizes) + 0.5)).all(axis=-1)
     covariance[~is_sound] = np.eye(len(sizes))
     log_weight = np.log(count / count.sum(axis=-1, keepdims=True))
-    return Components(log_weight, mean + shift, root_of(np.linalg.inv(covariance))), is_sound
+    return Components(log_weight, mean + shift, root_of_inverse(covariance)), is_sound
 
 
 def _distinct(at: Components, heights: np.ndarray, rows: int) -> Components:

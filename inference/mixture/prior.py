@@ -10,7 +10,7 @@ from ...models.mixture import LKJ_SHAPE, MixtureSetup
 from ...models.priors import Prior, normal_log_density
 from ...models.weights import WEAK_SD
 from ...tables.errors import NotAvailable
-from .components import Components, Tally, root_of
+from .components import Components, Tally, root_of_inverse
 
 
 def log_prior(setup: MixtureSetup, at: Components) -> np.ndarray:
@@ -35,7 +35,7 @@ def draw_prior(setup: MixtureSetup, count: int, rng: np.random.Generator) -> Com
         # An LKJ(eta) matrix is the correlation matrix of a Wishart with D - 1 + 2 eta degrees of freedom.
         normals = rng.standard_normal((*shape, round(shape[-1] - 1 + 2 * LKJ_SHAPE)))
         normals *= (_draw_own(priors, shape, rng) / setup.spread / np.linalg.norm(normals, axis=-1))[..., None]
-        at = replace(at, root=root_of(np.linalg.inv(normals @ normals.mT)))
+        at = replace(at, root=root_of_inverse(normals @ normals.mT))
     return at
 
 
@@ -50,7 +50,7 @@ def draw_given(setup: MixtureSetup, mean: np.ndarray, tally: Tally, rng: np.rand
     factor = rng.standard_normal(tally.scatter.shape) * np.tri(width, k=-1)
     diagonal = np.arange(width)
     factor[..., diagonal, diagonal] = np.sqrt(rng.chisquare(tally.count[..., None] + setup.freedom - diagonal))
-    root = root_of(np.linalg.inv(setup.scatter + tally.scatter)) @ factor
+    root = root_of_inverse(setup.scatter + tally.scatter) @ factor
     noise = rng.standard_normal((2, *mean.shape, 1))
     jolt = np.sqrt(tally.count)[..., None, None] * (root @ noise[0]) + noise[1] / WEAK_SD
     return Components(log_weight, _moved(mean, root, tally, jolt), root)
@@ -59,7 +59,7 @@ def draw_given(setup: MixtureSetup, mean: np.ndarray, tally: Tally, rng: np.rand
 def most_probable_given(setup: MixtureSetup, mean: np.ndarray, tally: Tally) -> Components:
     """The modes of the conditionals that `draw_given` draws from: the M step towards the MAP point."""
     shares = tally.count + max(setup.concentration - 1, 1e-6)
-    root = root_of(np.linalg.inv((setup.scatter + tally.scatter) / (tally.count + 1)[..., None, None]))
+    root = root_of_inverse((setup.scatter + tally.scatter) / (tally.count + 1)[..., None, None])
     return Components(np.log(shares / shares.sum(axis=-1, keepdims=True)), _moved(mean, root, tally, 0.0), root)
 
 

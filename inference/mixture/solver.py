@@ -52,9 +52,12 @@ def restore(model: Mixture, state: Mapping[str, Any], rows: Rows | None) -> Post
 def _flat_directions(setup: MixtureSetup, points: np.ndarray, mode: Components) -> tuple[str, ...]:
     """Say where only the prior keeps a component from collapsing."""
     tally = mode.tally(points)
-    if np.linalg.eigvalsh(points @ points.T / points.shape[1])[0] < 1e-10 and points.shape[1] > len(points):
-        return ("One column follows exactly from the others, so the rows have no true density. Leave it out.",)
     own = np.diagonal(tally.scatter[0], axis1=-2, axis2=-1) / np.diag(setup.scatter)
+    within = tally.scatter[0].sum(axis=0)
+    if points.shape[1] > len(points) + setup.components and (own.sum(axis=0) > 0.1).all():
+        sizes = np.sqrt(within.diagonal())
+        if np.linalg.eigvalsh(within / np.outer(sizes, sizes))[0] < 1e-8:
+            return ("One column follows exactly from the others, so the rows have no true density. Leave it out.",)
     flat = (own < 0.1) & (tally.count[0, :, None] >= 5)
     if not flat.any():
         return ()

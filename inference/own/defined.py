@@ -46,7 +46,8 @@ class DefinedPosterior(GraphPosterior, ABC):
         return self.anatomy.log_prior(draws.values, top_only=True)
 
     def priors(self) -> dict[str, str]:
-        return {each.name: str_for_dist(each).partition(" ~ ")[2] for each in self.anatomy.free}
+        free = {each.name: each for each in self.anatomy.free}
+        return {name: str_for_dist(free[name]).partition(" ~ ")[2] for name in self.draws.values if name in free}
 
     def maximum_likelihood(self, rows: Rows) -> float:
         found = engines.highest_likelihood(self.anatomy, self.draws.thinned(200)) if self.y else 0.0

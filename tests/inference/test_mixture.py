@@ -109,6 +109,12 @@ def test_rival_clusterings_get_their_due_share():
     assert fit.summary()["r_hat"].max() < 1.01
 
 
+@pytest.mark.parametrize(("formula", "components"), [("a", 1), ("a", 2), ("a + b + c", 1), ("a + b + c", 3)])
+def test_the_density_is_pymcs(formula, components):
+    data = clusters([[0, 0, 0], [9, 5, 0], [18, 0, 7]], [20, 30, 40]) * [1e3, 1, 1e-3]
+    assert po.fit(po.Mixture(formula, components), data, draws=400, seed=1).verify()
+
+
 def test_predictions_average_the_draws_and_integrate_out_gaps():
     values = fitted().draws.thinned(1000).values
     draws = list(zip(values["weight"], values["mean"], values["covariance"], strict=True))
@@ -149,6 +155,16 @@ def test_no_component_collapses_onto_repeated_values():
 def test_distant_clusters_keep_their_own_width(far):
     fit = po.fit(po.Mixture("a + b", 2), clusters([[0, 0], far], [100, 100]), seed=1)
     np.testing.assert_allclose(fit.draws.values["sd"].mean(axis=0), 1, atol=0.15)
+
+
+def test_singular_data_stay_finite():
+    data = clusters([[0, 0], [6, 6]], [50, 50])
+    summed = po.fit(po.Mixture("a + b + c", 2), data.assign(c=data["a"] + data["b"]), seed=1)
+    assert "follows exactly" in summed.notes[-1]
+    assert summed.predict(data.assign(c=data["a"] + data["b"])).label.tolist() == [0] * 50 + [1] * 50
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 15))).add_prefix("x")
+    scores = po.fit(po.Mixture(".", 2), wide[:10], method="map", seed=1).predict(wide[10:]).log_density
+    assert (scores > -500).all()
 
 
 def test_a_small_remote_cluster_is_found_among_many_rows():
