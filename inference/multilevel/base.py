@@ -30,7 +30,7 @@ from .nodes import Nodes
 from .summary import GroupSummary, Layout, targets_of
 
 _BLOCK_VALUES = 2**16
-_HELD_EFFECTS = 100_000_000
+_HELD_EFFECTS = 50_000_000
 
 
 def obstacle(setup: MultilevelSetup) -> str:

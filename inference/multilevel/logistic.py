@@ -65,9 +65,10 @@ class GroupedLogistic(Grouped, LogisticPosterior):
 
     def named(self, draws: Draws) -> Draws:
         values, draws = self.effects.completed(draws.values), super().named(draws)
-        first = {"w": draws.values["w"], **{name: values[name] for name in ("sd", "cor") if name in values}}
-        dims = {name: each for name, each in (dict(draws.dims) | self.effects.dims).items() if name in first | values}
-        return replace(draws, values=first | values, dims=dims, coords=dict(draws.coords) | self.effects.coords)
+        values["w"] = draws.values["w"]
+        values = {name: values[name] for name in ("w", "sd", "cor", *values) if name in values}
+        dims = {name: each for name, each in (*draws.dims.items(), *self.effects.dims.items()) if name in values}
+        return replace(draws, values=values, dims=dims, coords={**draws.coords, **self.effects.coords})
 
     def reported_scales(self, values: Values) -> dict[str, np.ndarray]:
         return dict(zip(self.effects.labels, np.hstack(list(self.effects.components(values).values())).T, strict=True))

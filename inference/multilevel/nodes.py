@@ -8,6 +8,8 @@ import numpy as np
 
 from ...models.covariances import Values
 from ...models.groups import NO_GROUP
+from ...models.priors import Prior
+from ...models.scales import Scale
 from ..distributions import ScaleMixture
 from .conditional import Conditional
 from .marginal import Marginal, Variances
@@ -82,10 +84,16 @@ class Nodes:
         if len(self) == 1:
             return math.inf
         setup = self.marginal.setup
-        tails = np.full(len(layout), setup.noise.gaussian_tail if noise else 0.0)
+        tails = np.full(len(layout), _tail(setup.noise) if noise else 0.0)
         with np.errstate(divide="ignore", invalid="ignore"):
             for k, grouping, covariance in setup.effects:
                 is_new = (layout.codes[k] >= len(grouping.levels)) | (noise & (layout.codes[k] == NO_GROUP))
-                reach = np.linalg.norm(layout.varying[k] * [each.gaussian_tail for each in covariance.scales], axis=1)
+                parts = np.where(layout.varying[k], layout.varying[k] * [*map(_tail, covariance.scales)], 0.0)
+                reach = np.linalg.norm(parts, axis=1)
                 tails = np.fmax(tails, np.where(is_new, reach, 0.0))
             return 1 / tails
+
+
+def _tail(scale: Scale) -> float:
+    """A prior whose own scale is learnt is a mixture of ever wider ones."""
+    return math.inf if isinstance(scale.prior, Prior) and scale.prior.is_hierarchical else scale.gaussian_tail

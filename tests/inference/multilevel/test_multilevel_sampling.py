@@ -103,6 +103,15 @@ def test_a_prior_that_is_not_gaussian_goes_to_nuts(sleep):
 
 
 @pytest.mark.slow
+def test_a_prior_with_priors_of_its_own_predicts_new_groups(sleep):
+    prior = po.Prior("HalfNormal", sigma=po.Prior("Exponential", lam=0.02))
+    fit = po.fit(po.Multilevel("Reaction ~ Days + (1 | Subject)", priors={"1|Subject": prior}), sleep, seed=1)
+    predictive = fit.predict({"Days": [0], "Subject": ["new"]})
+    assert fit.method == "nuts"
+    assert predictive.sd == pytest.approx(predictive.sample(8000).std(), rel=0.04)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("terms", ["(1 | g)", "(1 + x | g) + (1 | h)"])
 def test_simulation_based_calibration(grouped, terms):
     from posterity.inference.multilevel.solver import from_summary
