@@ -78,7 +78,7 @@ class GaussianPrior:
         dims, units = self.dims(by_class), self.units
         m, kappa, psi, nu = self.hyperparameters(by_class)
         if self.belief.knows_covariance:
-            covariance = pt.as_tensor(psi)
+            covariance: Any = pt.as_tensor(psi)
         else:
             if self.belief.size > 1:
                 scale = np.linalg.cholesky(np.linalg.inv(psi))

@@ -62,7 +62,13 @@ class GenerativeSetup:
     def extended(self, more: Rows) -> "GenerativeSetup":
         """With further rows, under the same features and priors."""
         tally = self.tally.merged(Tally.over(self.features, self.tally.scatter, more))
-        return replace(self, features=self.features.widened(more), tally=tally)
+        features, notes = self.features.widened(more), self.notes
+        pairs = zip(self.features.unused, features.unused, strict=True)
+        if woken := [new.label for old, new in pairs if old.low == old.high and new.low < new.high]:
+            notes += (
+                f"{listed(woken)} varies in the added rows, but an update keeps it out. Fit all the rows afresh.",
+            )
+        return replace(self, features=features, tally=tally, notes=notes)
 
     def state(self) -> dict[str, Any]:
         parts = {name: getattr(self, name).state() for name in ("features", "prior", "shares")}

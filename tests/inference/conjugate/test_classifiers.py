@@ -130,6 +130,7 @@ def test_units_origins_and_useless_columns_change_nothing(covariance, iris):
     np.testing.assert_allclose(found.log_proba, expected, atol=1e-7)
     assert found.extrapolated.all()
     assert "'flat'" in fit.notes[0]
+    assert "'flat' varies in the added rows" in fit.update(moved[:1].assign(flat=7)).notes[-1]
     assert np.isfinite(po.fit(model, moved, method="ml").predict(moved).log_proba).all()
 
 

@@ -61,3 +61,15 @@ def test_a_classifier_takes_any_prior(penguins):
     assert fit.estimates["sd[Gentoo, body_mass_g]"] == pytest.approx(np.exp(7), rel=0.01)
     assert fit.estimates["share[Chinstrap]"] == pytest.approx(1 / 3, abs=0.005)
     assert np.mean(fit.predict(penguins).label == pd.read_csv(penguins).species) > 0.9
+
+
+def test_a_subclass_is_sampled_and_still_predicts_from_its_features(penguins):
+    class Mine(po.GaussianClassifier):
+        pass
+
+    formula = "species ~ bill_length_mm"
+    fit, exact = po.fit(Mine(formula), penguins, seed=1), po.fit(po.GaussianClassifier(formula), penguins)
+    assert fit.method == "nuts"
+    np.testing.assert_allclose(fit.predict(penguins).proba, exact.predict(penguins).proba, atol=0.02)
+    approximate = po.fit(exact.model, penguins, method="laplace", seed=1)
+    assert approximate.loo().elpd == pytest.approx(exact.loo().elpd, abs=0.5)
