@@ -165,21 +165,10 @@ class Prior:
         """The ends of the interval on which it has density."""
         if self.numbers is not None:
             return _FAMILIES[self.name].support or (self.numbers["lower"], self.numbers["upper"])
-        import pymc as pm
         import pytensor.tensor as pt
         from pymc.distributions.transforms import _default_transform, circular
-        from pymc.logprob.utils import ParameterValueError
 
         variable = self._variable()
-        if variable.ndim:
-            raise PosterityError(
-                f"{self} describes several numbers, and the parameter is one. Give each its own prior."
-            )
-        try:
-            if not self.is_hierarchical:
-                pm.logp(variable, 0.5).eval(mode="FAST_COMPILE")
-        except ParameterValueError as error:
-            raise PosterityError(f"PyMC refuses the prior {self}: it needs {str(error).splitlines()[0]}.") from None
         if (transform := _default_transform(variable.owner.op, variable)) is None:
             return _REAL
         if transform is circular:
@@ -187,6 +176,21 @@ class Prior:
         ends = transform.backward(pt.as_tensor([-1e4, 1e4]), *variable.owner.inputs).eval(mode="FAST_COMPILE")
         low, high = sorted(ends)
         return float(low), float(high)
+
+    def check_single(self) -> None:
+        """Refuse it unless it is a valid prior for one number."""
+        if self.numbers is not None:
+            return
+        import pymc as pm
+        from pymc.logprob.utils import ParameterValueError
+
+        if (variable := self._variable()).ndim:
+            raise PosterityError(f"{self} describes several numbers, and the parameter is one. Give each its own.")
+        try:
+            if not self.is_hierarchical:
+                pm.logp(variable, 0.5).eval(mode="FAST_COMPILE")
+        except ParameterValueError as error:
+            raise PosterityError(f"PyMC refuses the prior {self}: it needs {str(error).splitlines()[0]}.") from None
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """ln p(x), for x within the support."""

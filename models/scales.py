@@ -33,6 +33,8 @@ class Scale:
     is_default: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.prior, Prior):
+            self.prior.check_single()
         if isinstance(self.prior, Prior) and not self.prior.is_hierarchical and self.prior.support[0] < 0:
             raise PosterityError(
                 f"{self.name} is positive, but its prior {self.prior} allows negative values. "

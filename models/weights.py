@@ -221,6 +221,7 @@ def _matched(
         ]
         if not positions:
             raise PosterityError(f"There is a prior for {key!r}, but no such coefficient. {choices(key, names)}")
+        priors[key].check_single()
         found |= dict.fromkeys(positions, key)
     keys = sorted(found.items())
     first = {key: position for position, key in reversed(keys)}
