@@ -63,7 +63,8 @@ def _blocks(ranking: "Ranking") -> list[Block]:
     headers = ["column" if target else "pair", ranking.unit, "lower", "upper", "rows", "flag"]
     width = 6 if any(shown["flag"]) else 5
     caption = f"Intervals are {level(ranking.prob)}. Each estimate uses the rows that are complete in both columns."
-    blocks.append(Grid(headers[:width], [row[:width] for row in rows], caption, prose=(5,)))
+    grid = Grid(headers[:width], [row[:width] for row in rows], caption, prose=(5,))
+    blocks.append(grid if rows else "There are no two usable columns to measure it between.")
     if len(shown) < len(ranking.table):
         blocks.append(Note(f"These are the first {len(shown)} of {len(ranking.table):,} pairs."))
     if "identifier" in set(columns["flag"]):

@@ -24,7 +24,7 @@ def peer_information() -> Callable[[], Any]:
     from sklearn.feature_selection import mutual_info_regression
 
     x, y = correlated()
-    return lambda: mutual_info_regression(x[:, None], y, random_state=0, n_jobs=-1)
+    return lambda: mutual_info_regression(x[:, None], y, random_state=0)
 
 
 def peer_sweep() -> Callable[[], Any]:

@@ -118,7 +118,7 @@ def _selected(table: Table, names: list[str], target: str | None) -> tuple[dict[
             except PosterityError:
                 part = None
             # Words among a few numbers make labels. Among many, they are slips in a column of measurements.
-            if part is None or part.frame[name].nunique() > max(10, math.sqrt(len(table)) / 3):
+            if part is None or part.frame[name].nunique() > max(min(10, len(table) / 2), math.sqrt(len(table)) / 3):
                 if name == target:
                     raise problem from None
                 notes[f"{name!r} was left out. {problem}"] = None
