@@ -313,3 +313,23 @@ def test_the_exact_route_needs_no_pymc(penguins):
         "assert not {'pymc', 'arviz', 'scipy.stats'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_given_priors_take_their_place_in_the_definition(rows):
+    import pytensor
+    from pymc.initial_point import make_initial_point_fn
+
+    from posterity.inference.posterior import Draws
+
+    priors = {"variance[b]": po.Prior("LogNormal", mu=3, sigma=1), "mean[a]": po.Prior("Normal", mu=2, sigma=1)}
+    fit = po.fit(po.GaussianClassifier("y ~ a + b", "full", priors=priors), rows, method="ml")
+    model = fit.model.build(rows)
+    names = ["share", "mean", "sd", "corr"]
+    outputs = [*model.replace_rvs_by_values([model[name] for name in names]), model.observedlogp]
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        point = make_initial_point_fn(model=model, return_transformed=True)(0)
+    point |= {"variance_1_log__": np.log([4.0, 9.0, 16.0])}
+    *values, height = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE")(point)
+    draws = Draws({name: each[None] for name, each in zip(names, values, strict=True)})
+    np.testing.assert_allclose([draws.values["sd"][0, :, 1], draws.values["mean"][0, :, 0]], [[2, 3, 4], [2, 2, 2]])
+    assert fit.posterior.joint_log_likelihood(fit.rows.table, draws).sum() == pytest.approx(height)

@@ -56,7 +56,7 @@ def test_a_classifier_takes_any_prior(penguins):
         "share": po.Prior("Gamma", alpha=1e4, beta=1),
     }
     fit = po.fit(
-        po.GaussianClassifier("species ~ bill_length_mm + body_mass_g", "full", priors=priors), penguins, seed=1
+        po.GaussianClassifier("species ~ bill_length_mm + body_mass_g", "diagonal", priors=priors), penguins, seed=1
     )
     assert fit.estimates["sd[Gentoo, body_mass_g]"] == pytest.approx(np.exp(7), rel=0.01)
     assert fit.estimates["share[Chinstrap]"] == pytest.approx(1 / 3, abs=0.005)
