@@ -30,10 +30,11 @@ def verdict(ranking: Ranking, basis: str, unscored: list[str], evidence_favours:
             f"it, but {'that is not' if len(others) == 1 else 'none of those is'} simpler."
         ]
     else:
+        gap = _gap(ranking, names.index(chosen))
         rest = [name for name in others if name != best]
         sentences = [
             f"Use {chosen}, the simplest model that the data cannot tell from the best.",
-            f"By {basis}, {best} comes first, but {chosen} is only {_gap(ranking, names.index(chosen))} behind, which is a tie"
+            f"By {basis}, {best} comes first, but {chosen} is only {gap} behind, which is a tie"
             + (f", as {'is' if len(rest) == 1 else 'are'} {_joined(rest)}." if rest else "."),
         ]
     if others and (worse := [name for name in names if name not in tied]):
