@@ -29,8 +29,10 @@ def peer_information() -> Callable[[], Any]:
 
 def peer_sweep() -> Callable[[], Any]:
     x = np.linspace(0, 1, 30)
-    frame = pd.DataFrame({"x": x, "t": np.sin(2 * np.pi * x) + np.random.default_rng(1).normal(0, 0.3, 30)})
-    formulas = ["t ~ 1", *(f"t ~ poly(x, {degree})" for degree in range(1, 10))]
+    # Legendre's polynomials are nearly orthogonal here, which is the basis that NUTS samples fastest.
+    frame = pd.DataFrame(np.polynomial.legendre.legvander(2 * x - 1, 9)).add_prefix("p")
+    frame["t"] = np.sin(2 * np.pi * x) + np.random.default_rng(1).normal(0, 0.3, 30)
+    formulas = ["t ~ 1" + "".join(f" + p{k}" for k in range(1, degree + 1)) for degree in range(10)]
     return lambda: [bambi_fit(formula, frame) for formula in formulas]
 
 
