@@ -89,6 +89,8 @@ class Scale:
         """s such that the prior of the sd falls at least as fast as exp(-sd² / 2s²); infinite if none does."""
         if not isinstance(self.prior, Prior):
             return 0.0
+        if self.prior.is_hierarchical:
+            return math.inf
         if self.is_precision:
             if self.prior.name == "InverseGamma" and self.prior.numbers:
                 return (2 * self.prior.numbers["beta"]) ** -0.5

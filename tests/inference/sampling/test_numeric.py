@@ -104,6 +104,15 @@ def test_a_terms_columns_share_their_hyperprior(simulated):
         po.fit(model, simulated(30), method="laplace")
 
 
+@pytest.mark.slow
+def test_the_noise_may_have_a_hyperprior(simulated):
+    model = po.Regression("log(y + 50) ~ x", priors={"sigma": Prior("HalfNormal", sigma=Prior("HalfNormal", sigma=1))})
+    frame = simulated(100)
+    fit, exact = po.fit(model, frame, seed=1), po.fit(po.Regression("log(y + 50) ~ x"), frame)
+    assert list(fit.estimates.index) == ["Intercept", "x", "sigma", "sigma_sigma"]
+    np.testing.assert_allclose(fit.predict(frame[:3]).interval(), exact.predict(frame[:3]).interval(), atol=0.1)
+
+
 MODELS = [
     po.RobustRegression("y ~ x + g"),
     po.RobustRegression("log(y + 50) ~ x", nu=4, beta=Prior("Gamma", alpha=2, beta=0.001)),
