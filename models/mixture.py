@@ -98,10 +98,13 @@ class MixtureSetup:
                 root = root * pm.LKJCorr("correlation_root", len(priors), LKJ_SHAPE, size=self.components, dims=dims)
             covariance = pm.Deterministic("covariance", root @ root.mT, dims=dims)
             return pt.linalg.inv(covariance) if len(priors) > 1 else 1 / covariance
-        # As pm.Data, these let the compiled model serve other data.
-        root = pm.Data("scale_root", np.linalg.cholesky(np.linalg.inv(self.scatter)), shape=self.scatter.shape)
-        standard = pm.Wishart("precision", nu=self.freedom, scale_chol=root, dims=dims)
-        precision = standard / pm.Data("units", np.outer(self.spread, self.spread))
+        # As pm.Data, these figures let the compiled model serve other data.
+        if len(self.names) == 1:  # The same distribution, without the linear algebra that is slow to compile.
+            standard = pm.Gamma("precision", self.freedom / 2, pm.Data("scatter", self.scatter.item()) / 2, dims=dims)
+        else:
+            root = pm.Data("scale_root", np.linalg.cholesky(np.linalg.inv(self.scatter)), shape=self.scatter.shape)
+            standard = pm.Wishart("precision", nu=self.freedom, scale_chol=root, dims=dims)
+        precision = standard / pm.Data("units", np.outer(self.spread, self.spread), shape=self.scatter.shape)
         pm.Deterministic("covariance", pt.linalg.inv(precision), dims=dims)
         return precision
 
@@ -210,7 +213,10 @@ class Mixture(Model[MixtureSetup]):
                 pm.MvNormal("y", mu=mean[0], cov=model["covariance"][0], observed=x, dims=("obs", "column"))
             else:
                 weight = pm.Dirichlet("weight", a=np.full(setup.components, setup.concentration), dims="component")
-                parts = [pm.MvNormal.dist(mu=mean[k], tau=precision[k]) for k in range(setup.components)]
+                if len(setup.names) == 1:
+                    parts = pm.Normal.dist(mu=mean[:, 0], tau=precision[:, 0, 0])
+                else:
+                    parts = [pm.MvNormal.dist(mu=mean[k], tau=precision[k]) for k in range(setup.components)]
                 pm.Mixture("y", w=weight, comp_dists=parts, observed=x, dims=("obs", "column"))
         return model
 
