@@ -12,7 +12,7 @@ import pandas as pd
 from . import functions
 from .errors import PosterityError
 from .expressions import Expression, function_name, unquoted
-from .table import Table
+from .table import Table, column_values
 
 Label = str | int | float | bool
 type Values = np.ndarray | pd.Categorical
@@ -40,15 +40,16 @@ def plain_label(label: Any) -> Label:
     return label if isinstance(label, str | int | float) else str(label)
 
 
-def column_values(series: pd.Series) -> Values:
-    """A column as floats with NaN for a gap, or as labels. Dates count days from 1970."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return series.array
-    if series.dtype.kind == "M":
-        return (series.to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-    if isinstance(series.dtype, np.dtype):
-        return np.asarray(series.to_numpy(), dtype=float)
-    return series.to_numpy(float, na_value=np.nan)
+def values_of(table: Table, name: str) -> Values:
+    """A selected column as floats with NaN for a gap, or as labels. Dates count days from 1970."""
+    values = column_values(table.frame, table.headers[name])
+    if isinstance(values, pd.Categorical):
+        return values
+    if values.dtype.kind == "M":
+        return (np.asarray(values) - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+    return (
+        np.asarray(values, dtype=float) if isinstance(values, np.ndarray) else values.to_numpy(float, na_value=np.nan)
+    )
 
 
 def labels_of(expression: Expression, table: Table, states: States) -> pd.Categorical:
@@ -67,7 +68,7 @@ def evaluate(expression: Expression, table: Table, states: States) -> Values:
     if expression.function == "C":
         return labels_of(expression, table, states)
     if isinstance(expression.node, ast.Name):
-        return column_values(table.frame[expression.label])
+        return values_of(table, expression.label)
     if expression.function in functions.BASES:
         inputs = numbers_of(expression.argument, table, states)
         state = states[expression.text]
@@ -75,7 +76,7 @@ def evaluate(expression: Expression, table: Table, states: States) -> Values:
     with np.errstate(all="ignore"):
         values = _Evaluator(expression, table, states).number(expression.node)
     values = np.broadcast_to(values, len(table)).astype(float)
-    gaps = table.frame[list(expression.columns)].isna().any(axis=1).to_numpy()
+    gaps = np.any([pd.isna(column_values(table.frame, table.headers[name])) for name in expression.columns], axis=0)
     values[gaps] = np.nan
     if (bad := np.flatnonzero(~np.isfinite(values) & ~gaps)).size:
         cells = ", ".join(f"{name!r} is {table.frame[name].iloc[bad[0]]}" for name in expression.columns)
@@ -119,7 +120,7 @@ class _Evaluator:
     def value(self, node: ast.expr) -> Any:
         match node:
             case ast.Name(spelling):
-                return column_values(self.table.frame[unquoted(spelling)])
+                return values_of(self.table, unquoted(spelling))
             case ast.Constant(constant):
                 return constant
             case ast.BinOp(left, op, right):

@@ -32,7 +32,7 @@ class Expression:
     text: str
     node: ast.expr = field(compare=False, repr=False)
 
-    @property
+    @cached_property
     def label(self) -> str:
         """The name that results show: a bare column goes without its backticks."""
         return unquoted(self.text) if isinstance(self.node, ast.Name) else self.text

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from . import limits
@@ -35,23 +35,23 @@ class Formula:
     terms: tuple[Term, ...]
     groups: tuple[GroupTerm, ...] = ()
 
-    @property
+    @cached_property
     def factors(self) -> tuple[Expression, ...]:
         """Each factor on the right, once, group terms included."""
         terms = [*self.terms, *(term for group in self.groups for term in (*group.terms, group.by))]
         return tuple(dict.fromkeys(factor for term in terms for factor in term))
 
-    @property
+    @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that the right side reads."""
         return tuple(dict.fromkeys(name for factor in self.factors for name in factor.columns))
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """Every column that it reads, the response's first."""
         return tuple(dict.fromkeys((*(self.response.columns if self.response else ()), *self.predictors)))
 
-    @property
+    @cached_property
     def labels(self) -> frozenset[str]:
         """The columns that it takes as labels whatever they hold: those in `C()`, and groupings."""
         wrapped = [factor for factor in self.factors if factor.function == "C"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from .evaluation import column_values, label_text
+from .evaluation import label_text, values_of
 from .table import Table
 
 _BLOCK_ROWS = 2**15
@@ -29,7 +29,7 @@ class Imprint:
 
 
 def digest(table: Table, names: tuple[str, ...]) -> int:
-    columns = [_bits(column_values(table.frame[name])) for name in sorted(names)]
+    columns = [_bits(values_of(table, name)) for name in sorted(names)]
     total = 0
     for start in range(0, len(table), _BLOCK_ROWS):
         hashes = np.ones(min(_BLOCK_ROWS, len(table) - start), dtype=np.uint64)

@@ -41,11 +41,11 @@ class Input:
         levels = None if state["levels"] is None else tuple(state["levels"])
         return replace(cls(**state), means=tuple(state["means"]), levels=levels)
 
-    @property
+    @cached_property
     def expression(self) -> Expression:
         return parse_expression(self.text)
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.expression.label
 

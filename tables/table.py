@@ -112,7 +112,9 @@ class Table:
             columns[name] = values
         self._refuse_infinities({name: values for name, values in columns.items() if values.dtype.kind == "f"})
         frame = assemble(columns, self.frame.index)
-        return Table(frame, self.numbers, self.name, tuple(notes), self.files, options=self.options)
+        selected = Table(frame, self.numbers, self.name, tuple(notes), self.files, options=self.options)
+        vars(selected)["headers"] = {name: position for position, name in enumerate(columns)}  # Slow to ask pandas.
+        return selected
 
     def map[T](self, function: Callable[["Table"], T], names: Sequence[str] | None = None) -> Iterator[T]:
         """Apply a function to each chunk of rows, in order. A table in memory is its own only chunk."""

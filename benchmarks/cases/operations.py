@@ -93,6 +93,20 @@ def ols_least_squares(rows):
     return lambda: smf.ols(additive(10), frame).fit().conf_int()
 
 
+def posterior(rows, columns):
+    import posterity as po
+
+    frame = linear_frame(rows, columns)
+    return lambda: po.fit(po.Regression("y ~ ."), frame).summary()
+
+
+def bayesian_ridge(rows, columns):
+    from sklearn.linear_model import BayesianRidge
+
+    frame = linear_frame(rows, columns)
+    return lambda: BayesianRidge().fit(frame.drop(columns="y"), frame["y"])
+
+
 def loo():
     fit = fitted()
     return lambda: fit.posterior.leave_one_out(fit.rows)
@@ -159,6 +173,16 @@ CASES = [
     *(
         Case(f"least squares, {rows:,} x 10", partial(least_squares, rows), partial(ols_least_squares, rows), SM, 2)
         for rows in (30, 10_000, 100_000)
+    ),
+    *(
+        Case(
+            f"posterior, {shape[0]:,} x {shape[1]}",
+            partial(posterior, *shape),
+            partial(bayesian_ridge, *shape),
+            "scikit-learn BayesianRidge",
+            2,
+        )
+        for shape in ((5000, 500), (100, 500))
     ),
     Case("posterior with 1,000 levels, 20,000 rows", levels, ols_levels, "statsmodels, least squares", 2),
     Case("200 one-row predictions with intervals", one_at_a_time, ols_one_at_a_time, SM, 2),

@@ -78,10 +78,6 @@ CASES = [
         200,
         memory_mb=400,
     ),
-    Case("fit 2,000 x 500", partial(fit, 2000, 500, False), partial(bambi, 2000, 500, False), BAMBI, 100),
-    Case(
-        "fit 60 x 150, more columns than rows", partial(fit, 60, 150, False), partial(bambi, 60, 150, False), BAMBI, 100
-    ),
     Case(
         "ten degrees on 10,000 rows, every criterion and 10 folds",
         partial(degrees, 10_000, 10),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...tables.errors import PosterityError
-from ...tables.evaluation import column_values
+from ...tables.evaluation import values_of
 from ...tables.table import Table
 from ..fit import Fit
 
@@ -49,7 +49,7 @@ class Folds:
     def assign(self, fit: Fit, guide: Table | None, rng: np.random.Generator) -> np.ndarray:
         """Each row's fold. Forward in time, the first period is -1: it only ever trains."""
         count = fit.rows_used
-        values: Any = None if guide is None else column_values(guide.frame.iloc[:, 0])
+        values: Any = None if guide is None else values_of(guide, str(self.column))
         if self.time:
             if isinstance(values, pd.Categorical) and not values.ordered:
                 raise PosterityError(f"{self.time!r} must hold dates or numbers to put the rows in order of time.")
