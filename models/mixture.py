@@ -209,7 +209,6 @@ class Mixture(Model[MixtureSetup]):
             x = pm.Data("x", setup.observed(table), dims=("obs", "column"))
             mean, precision = setup.declare_means(), setup.declare_precisions()
             if setup.components == 1:
-                # Outside a mixture, PyMC 6.5 gets the density of several rows wrong when given tau.
                 pm.MvNormal("y", mu=mean[0], cov=model["covariance"][0], observed=x, dims=("obs", "column"))
             else:
                 weight = pm.Dirichlet("weight", a=np.full(setup.components, setup.concentration), dims="component")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...models.priors import LOG_2PI
+from ..sampling.threads import one_thread
 
 _BLOCK_VALUES = 2**16
 
@@ -84,6 +85,7 @@ class Components:
         terms += self.log_height[..., None]
         return terms
 
+    @one_thread()
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Batch x rows."""
         found = np.empty((len(self), points.shape[1]))
@@ -91,6 +93,7 @@ class Components:
             found[batch, rows] = _normalise(self[batch].log_terms(points[:, rows]), divide=False)
         return found
 
+    @one_thread()
     def log_mean_terms(self, points: np.ndarray) -> np.ndarray:
         """Components x rows of `log_terms`, averaged over the batch as densities."""
         found = np.empty((self.mean.shape[1], points.shape[1]))

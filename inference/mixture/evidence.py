@@ -9,6 +9,7 @@ from ...models.mixture import MixtureSetup
 from ..posterior import Evidence
 from ..sampling.convergence import effective_size
 from ..sampling.evidence import bridge
+from ..sampling.threads import one_thread
 from .chart import Chart
 from .components import Components
 from .labels import belongs, nearest
@@ -28,6 +29,7 @@ def whole(setup: MixtureSetup, rows: int, part: Evidence) -> Evidence:
     return replace(part, value=part.value + math.lgamma(setup.components + 1) - rows * np.log(setup.spread).sum())
 
 
+@one_thread()
 def bridged(
     setup: MixtureSetup, points: np.ndarray, modes: Components, draws: Components, rng: np.random.Generator
 ) -> Evidence:

@@ -10,12 +10,14 @@ from ...tables import limits
 from ...tables.errors import PosterityError, listed
 from ...tables.rows import Rows
 from ..posterior import POINT_METHODS, Posterior, Request
+from ..sampling.threads import one_thread
 from . import routes
 from .components import Components
 from .modes import search
 from .posterior import MixturePosterior
 
 
+@one_thread()
 def solve(model: Mixture, rows: Rows, request: Request) -> Posterior:
     method, setup = request.method, model.bind(rows)
     if method in ("exact", "evidence"):
