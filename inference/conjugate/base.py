@@ -19,6 +19,7 @@ from ..distributions import ScaleMixture
 from ..outliers import Typical
 from ..posterior import Draws, LeftOut, Posterior, Target
 from ..predictive import Predictive
+from ..sampling.threads import one_thread
 from .joint import HeldOut, Scorer
 from .parameters import Conjugate, Parameters
 from .predictions import predict_classes, predict_column, predict_density
@@ -100,6 +101,7 @@ class GenerativePosterior(Posterior, ABC):
         """Draws x rows of ln p(features, class)."""
         return self._own_terms(table, self._factored(draws), is_joint=True)
 
+    @one_thread()
     def replicate(self, table: Table, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         features, parameters = self.setup.features, self._factored(draws)
         if features.outcome:
@@ -194,6 +196,7 @@ class GenerativePosterior(Posterior, ABC):
             self._last = Parameters(self.setup, draws)
         return self._last
 
+    @one_thread()
     def _own_terms(self, table: Table, parameters: Parameters, is_joint: bool) -> np.ndarray:
         features = self.setup.features
         classes, terms = features.classes(table), np.empty((len(parameters.draws), len(table)))

@@ -15,6 +15,7 @@ from ...tables.rows import Rows
 from ...tables.table import Table
 from ..distributions import ScaleMixture
 from ..posterior import LeftOut
+from ..sampling.threads import one_thread
 from .base import GenerativePosterior
 from .joint import HeldOut, Joint
 from .parameters import Conjugate
@@ -74,6 +75,7 @@ class ClosedForm(GenerativePosterior, ABC):
         belief = self.belief
         return self._column(belief.means, belief.scatter[0, 0], 1 / belief.mean_rows[0], belief.dof, noise)
 
+    @one_thread()
     def updated(self, more: Rows) -> "ClosedForm":
         posterior = self.on(self.setup.extended(more))
         # The larger batch shows better how ordinary rows score.

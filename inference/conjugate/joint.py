@@ -10,6 +10,7 @@ import numpy as np
 from ...models.features import Features
 from ...tables.table import Table
 from ..classes import normalise
+from ..sampling.threads import one_thread
 from .components import Components
 
 
@@ -110,6 +111,7 @@ class HeldOut:
     log_proba: np.ndarray | None = None
 
     @classmethod
+    @one_thread()
     def of(cls, features: Features, joint: Joint, table: Table, detail: bool = False) -> "HeldOut":
         classes = features.classes(table)
         (of_class, of_features), totals = np.empty((2, len(table))), np.zeros(2)

@@ -12,6 +12,7 @@ from ...models.priors import LOG_2PI
 from ...models.simplex import dirichlet_log_density, draw_dirichlet
 from ...tables.scatter import diagonals
 from ..posterior import Draws, chains_for
+from ..sampling.threads import one_thread
 from .components import Components
 from .joint import Joint
 
@@ -57,6 +58,7 @@ class Conjugate:
             Components(self.belief, offset), self.dirichlets.get("share", self.setup.tally.scatter.counts), tables
         )
 
+    @one_thread()
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
         values = {name: draw_dirichlet(each, count, rng) for name, each in self.dirichlets.items()}
         if self.setup.features.numbers:

@@ -13,11 +13,13 @@ from ..classes import ClassPredictive, normalise
 from ..density import ColumnPredictive, DensityPredictive
 from ..distributions import ScaleMixture
 from ..outliers import Typical, simulated, thresholds
+from ..sampling.threads import one_thread
 from .joint import Scorer
 
 _SCORED_ROWS = 4096
 
 
+@one_thread()
 def predict_classes(
     features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
 ) -> ClassPredictive:
@@ -131,6 +133,7 @@ def _outside(features: Features, table: Table) -> np.ndarray:
     return outside
 
 
+@one_thread()
 def _marginal(scorer: Scorer, shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """ln p(x) of rows x features, under some class shares."""
     with np.errstate(divide="ignore"):

@@ -9,6 +9,7 @@ from ...models.generative import GenerativeSetup
 from ...tables.errors import PosterityError
 from ...tables.rows import Rows
 from ..posterior import Posterior, Request
+from ..sampling.threads import one_thread
 from .closed import ClosedForm
 from .exact import ExactPosterior
 from .point import PlugIn
@@ -19,7 +20,8 @@ def solve(model: Model, rows: Rows, request: Request) -> Posterior:
     method = request.method
     if method == "evidence":
         raise PosterityError(f"method='evidence' sets a regression's alpha and beta. For {model!r}, use 'auto'.")
-    setup = model.bind(rows)
+    with one_thread():
+        setup = model.bind(rows)
     obstacle = next((f"the prior on {name!r}, {prior}, is not conjugate" for name, prior in setup.given.items()), "")
     if method == "ml" or (not obstacle and method not in ("nuts", "laplace")):
         posterior = _closed_form(setup, "exact" if method == "auto" else method)
