@@ -1,6 +1,6 @@
 """Fits as ArviZ's own objects."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +8,10 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing
 
+from ..models.base import Model
 from ..tables import limits
 from ..tables.errors import PosterityError, choices
+from ..tables.table import Table
 from .fit import Fit
 from .posterior import Draws, standard_error
 
@@ -17,18 +19,23 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
 
 GROUPS = ("log_likelihood", "posterior_predictive", "prior", "prior_predictive", "log_prior")
+_TAKEN = ("obs", "chain", "draw", "y")
 _SMALL = 10_000_000  # Rows x draws up to which the pointwise groups come unasked.
 
 
 def default_tree(fit: Fit) -> xr.DataTree:
+    return tree_with(fit, _unasked(fit))
+
+
+def _unasked(fit: Fit) -> tuple[str, ...]:
     is_small = fit.held_rows is not None and fit.rows.in_memory and fit.rows_used * len(fit.draws) <= _SMALL
-    return tree_with(
-        fit, GROUPS[:2] if is_small and fit.posterior.is_pointwise and fit.posterior.target.kind != "labels" else ()
-    )
+    return GROUPS[:2] if is_small and fit.posterior.is_pointwise and fit.posterior.target.kind != "labels" else ()
 
 
-def tree_with(fit: Fit, groups: Iterable[str]) -> xr.DataTree:
+def tree_with(fit: Fit, groups: Sequence[str]) -> xr.DataTree:
+    """The default tree with some further groups. With none, it is the bare tree that a saved file holds."""
     posterior, draws = fit.posterior, fit.draws
+    groups = list(dict.fromkeys([*groups, *_unasked(fit)])) if groups else []
     attrs = {"inference_library": "posterity", "method": fit.method, "sample_dims": ["chain", "draw"]}
     tree = {"posterior": _dataset(draws, draws.values).assign_attrs(attrs)}
     if draws.sample_stats:
@@ -36,9 +43,13 @@ def tree_with(fit: Fit, groups: Iterable[str]) -> xr.DataTree:
     if groups or (fit.held_rows is not None and fit.rows.in_memory and posterior.is_pointwise):
         table = fit.rows.table
         observed = posterior.observed_array(table)
-        dims = ("obs", "column")[: observed.ndim]
+        dims = ("obs", "feature")[: observed.ndim]
         coords: dict[str, Any] = {"obs": table.numbers}
         tree["observed_data"] = xr.Dataset({"y": (dims, observed)}, coords)
+        if observed.ndim == 2 and len(posterior.target.names) == observed.shape[1]:
+            tree["observed_data"].coords["feature"] = list(posterior.target.names)
+        if groups and isinstance(fit.model, Model) and (predictors := _predictors(fit, table)):
+            tree["constant_data"] = xr.Dataset(predictors, coords)
     for group in groups:
         if group not in GROUPS:
             raise PosterityError(f"There is no group {group!r} to add. {choices(group, GROUPS)}")
@@ -57,11 +68,20 @@ def tree_with(fit: Fit, groups: Iterable[str]) -> xr.DataTree:
         else:
             compute = partial(posterior.replicate, table, source, fit.request.rng(group))
             shape, dtype = observed.shape, observed.dtype
+        labels = tree["observed_data"].coords
         values = indexing.LazilyIndexedArray(_Deferred(compute, (*_layout(source), *shape), dtype))
         tree[group] = xr.Dataset(
-            {"y": (("chain", "draw", *dims[: len(shape)]), values)}, _sample_coords(source) | coords
+            {"y": (("chain", "draw", *dims[: len(shape)]), values)},
+            _sample_coords(source) | {dim: labels[dim].values for dim in dims[: len(shape)] if dim in labels},
         )
     return xr.DataTree.from_dict(posterior.relabelled(tree))
+
+
+def _predictors(fit: Fit, table: Table) -> dict[str, tuple[str, np.ndarray]]:
+    """The numeric predictors, for `az.plot_lm`. A tree allows no slash in a name, and has a use for some names."""
+    numeric = [each for each in fit.posterior.predictors if each.levels is None]
+    names = (each.label.replace("/", "_") + "_" * (each.label in _TAKEN) for each in numeric)
+    return {name: ("obs", each.values(table, {})) for name, each in zip(names, numeric, strict=True)}
 
 
 def as_elpd(scores: np.ndarray, fitted: float, pareto_k: np.ndarray | None = None, samples: int = 0) -> "ELPDDataLOO":
