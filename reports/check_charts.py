@@ -221,7 +221,7 @@ def _influence(finding: Finding) -> Iterator[Chart]:
         finding,
         "",
         "Influence of single rows",
-        f"The {len(numbers):,} most influential rows, in their order in the data.",
+        "Rows are in their order in the data." + f" Only the {len(numbers):,} most influential." * data["is_cut"],
         draw,
     )
 

@@ -1,6 +1,8 @@
 """The colours and marks that all charts share."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,11 +46,25 @@ def band(ax: "Axes", x: Any, lower: Any, upper: Any, **style: Any) -> None:
 
 def name_rows(ax: "Axes", names: Sequence[object]) -> None:
     """Name the positions 0, 1, ... from the top of the chart down."""
-    ax.set_yticks(range(len(names)), [printable(name, 24) for name in names])
+    ax.set_yticks(range(len(names)), told_apart([printable(name) for name in names], 24))
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(False, axis="y")
     ax.grid(True, axis="x")
     ax.tick_params(axis="y", length=0)
+
+
+def told_apart(names: Sequence[str], most: int) -> list[str]:
+    """Names cut to `most` characters. Those that the cut would make alike show where they begin to differ."""
+    shown = [printable(name, most) for name in names]
+    alike = defaultdict(list)
+    for position, label in enumerate(shown):
+        alike[label].append(position)
+    for positions in alike.values():
+        whole = [names[position] for position in positions]
+        if (start := len(commonprefix(whole)) - 4) > 0 and len(set(whole)) > 1:  # noqa: RUF071 (These are no paths.)
+            for position, label in zip(positions, told_apart([name[start:] for name in whole], most - 1), strict=True):
+                shown[position] = f"…{label}"
+    return shown
 
 
 def rows_height(count: int) -> float:

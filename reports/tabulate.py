@@ -46,7 +46,8 @@ def checks_blocks(checks: "Iterable[Finding]") -> list[Block]:
 def estimates_grid(fit: "Fit", prob: float, most: int | None = None) -> Grid:
     summary = fit.summary(prob)
     shown = ends(summary, most)
-    extra = [column for column in shown.columns if column not in ("mean", "sd", "lower", "upper")]
+    # The error of the sd decides nothing, and would push a terminal's table into a second block.
+    extra = [column for column in shown.columns if column not in ("mean", "sd", "lower", "upper", "mcse_sd")]
     rows = []
     for name, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cells = [number(row[column], precision(row)) for column in ("mean", "sd", "lower", "upper")]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..inference.fit import Fit
 
 _GAP = 2
+_LONG_NAME = 20
 
 
 def fit_text(fit: "Fit", prob: float = 0.9) -> str:
@@ -67,7 +68,7 @@ def _wrapped(text: str, width: int, lead: str = "") -> list[str]:
 
 
 def _table(grid: Grid, width: int) -> list[str]:
-    """Columns that do not fit continue below, under the row names again."""
+    """Columns that do not fit continue below, under the row names again, or under their numbers if they are long."""
     if not grid.headers:
         return []
     names = [f"{row[0]} *" if position in grid.marked else row[0] for position, row in enumerate(grid.rows)]
@@ -76,15 +77,24 @@ def _table(grid: Grid, width: int) -> list[str]:
         head = [header, grid.hints[position]] if any(grid.hints) else [header]
         cells = [row[position] for row in grid.rows] if position else names
         columns.append(_padded([*head, *cells], left=not position or position in grid.prose))
-    parts: list[list[list[str]]] = [[columns[0]]]
-    for column in columns[1:]:
-        if len(parts[-1]) > 1 and sum(_cells(each[0]) + _GAP for each in parts[-1]) + _cells(column[0]) > width:
-            parts.append([columns[0]])
-        parts[-1].append(column)
+    parts = _parts(columns, columns[0], width)
+    if len(parts) > 2 and _cells(columns[0][0]) > _LONG_NAME:
+        head = ["#", ""][: len(columns[0]) - len(names)]
+        numbers = _padded([*head, *map(str, range(1, len(names) + 1))], left=True)
+        parts = _parts([numbers, *columns], numbers, width)
     lines = []
     for part in parts:
         lines += ["", *((" " * _GAP).join(row).rstrip() for row in zip(*part, strict=True))]
     return lines[1:]
+
+
+def _parts(columns: list[list[str]], repeated: list[str], width: int) -> list[list[list[str]]]:
+    parts = [[columns[0]]]
+    for column in columns[1:]:
+        if len(parts[-1]) > 1 and sum(_cells(each[0]) + _GAP for each in parts[-1]) + _cells(column[0]) > width:
+            parts.append([repeated])
+        parts[-1].append(column)
+    return parts
 
 
 def _padded(cells: Sequence[str], left: bool) -> list[str]:

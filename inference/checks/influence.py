@@ -100,8 +100,9 @@ def _finding(
     rows = [table.where(row) for row in order[flagged[order]]]
     kept = np.sort(order)
     data = {"numbers": table.numbers[kept], "measure": measure[kept], "flagged": flagged[kept], "rows": rows}
-    data |= {"measure_name": measure_name, "threshold": threshold}
-    size = f"moves an estimate by about {float(f'{measure[order[0]]:.2g}'):g} posterior sds"
+    data |= {"measure_name": measure_name, "threshold": threshold, "is_cut": len(kept) < len(table)}
+    most = float(f"{measure[order[0]]:.2g}")
+    size = f"moves an estimate by about {most:g} posterior sd{'s' * (most != 1)}"
     if len(draws) == 1:
         size = f"scores {figure(measure[order[0]])} nats below a typical row"
     if not rows:

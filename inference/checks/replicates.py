@@ -72,9 +72,8 @@ def posterior_predictive(fit: Fit, draws: Draws, own: Statistics) -> list[Findin
         finding = Finding(name, "warning", message, _remedy(fit), data)
     else:
         furthest = min(statistics, key=lambda each: each.tail)
-        message = (
-            f"Data simulated from the fit resemble the real data on {len(statistics)} statistics. At worst, {furthest}."
-        )
+        scope = f" on {len(statistics)} statistics. At worst," if len(statistics) > 1 else ":"
+        message = f"Data simulated from the fit resemble the real data{scope} {furthest}."
         finding = Finding(name, "pass", message, data=data)
     return [finding, *([_own_statistics(theirs)] if own else [])]
 

@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from ...inference.posterior import Request
 from ...models.base import Model
 from ..blocks import Block, Code, Facts, Note, Section, printable
-from ..literals import command_words, data_source, literal
+from ..literals import call, command_words, data_source, literal
 from ..subject import Subject
 
 _PACKAGES = ("posterity", "numpy", "scipy", "pandas", "pymc", "nutpie", "arviz", "matplotlib")
@@ -48,9 +48,12 @@ def _script(subject: Subject) -> list[Block]:
             for name, fit in fits.items()
         )
         rest = f"rows, {_settings(request)}" if is_shared else f"seed={comparison.seed}"
+        if folds := getattr(comparison, "folds", None):
+            given_folds = {name: value for name, value in vars(folds).items() if value}
+            rest += f", folds={call('po.Folds', **given_folds)}"
         start = "models = {\n" + ",\n".join(entries) + f",\n}}\nresult = po.compare(models, {rest})"
-        if {"elpd_kfold", "elpd_test"} & set(comparison.table.columns):
-            notes.append(Note("Give po.compare the same folds= and test= as before."))
+        if "elpd_test" in comparison.table.columns:
+            notes.append(Note("Give po.compare the same test= as before."))
     options = {"loss": subject.loss, "reject_below": subject.reject_below}
     given = "".join(f", {name}={literal(value)}" for name, value in options.items() if value is not None)
     data = data_source(subject)

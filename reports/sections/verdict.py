@@ -89,17 +89,19 @@ def _charts(subject: Subject) -> list[Chart]:
 
 
 def _fit(subject: Subject) -> Chart | None:
-    posterior, of = subject.fit.posterior, f" of {subject.name}" if subject.comparison else ""
+    posterior, title = subject.fit.posterior, "The recommended fit" if subject.comparison else "The fit"
     if posterior.target.kind == "density":
-        return replace(densities.charts(subject)[0], title=f"The fit{of}")
+        return replace(densities.charts(subject)[0], title=title)
     if posterior.target.kind == "labels" or (posterior.target.classes and len(posterior.predictors) == 2):
         assessment = Assessment(subject.fit, subject.loss, subject.reject_below) if subject.source is not None else None
         if assessment and (regions := assessment.regions()):
             return replace(regions_chart(assessment, regions, subject.sample_note), height=3.1)
     if posterior.target.kind == "mass" or not posterior.predictors:
         return None
-    title = f"The fit{of}" if len(posterior.predictors) == 1 else f"The largest effect{of}"
-    return effects.chart(subject, max(subject.effects, key=lambda effect: effect.size), title)
+    largest = max(subject.effects, key=lambda effect: effect.size)
+    if len(posterior.predictors) > 1:
+        title = f"The largest effect: {largest.predictor.label}"
+    return effects.chart(subject, largest, title)
 
 
 def _ranking(subject: Subject) -> Chart | None:

@@ -16,6 +16,11 @@ FAULTS = """() => {
     for (const each of document.querySelectorAll("table, th, td, pre, p, li, figcaption")) {
         const outside = box(each).right > box(each.closest("section, header")).right + 1;
         if (outside || each.scrollWidth > each.clientWidth + 1) faults.push(`overflows: ${each.textContent.slice(0, 60)}`);
+        if (each.matches("thead th") && /^(Parameters|Probability)/.test(each.textContent)) {
+            const word = document.createRange();
+            word.selectNode(each.firstChild);
+            if (word.getClientRects().length > 1) faults.push(`split: ${each.textContent}`);
+        }
     }
     for (const svg of document.querySelectorAll("svg")) {
         const frame = box(svg), labels = [...svg.querySelectorAll("text")].filter(each => each.textContent.trim());

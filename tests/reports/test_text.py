@@ -11,6 +11,7 @@ import pytest
 from rich.cells import cell_len
 
 import posterity as po
+from posterity.reports.marks import told_apart
 from posterity.reports.records import checks_record, comparison_record, fit_record
 from posterity.reports.text import comparison_text, fit_text, table_text
 
@@ -87,3 +88,19 @@ fit = po.fit(po.Regression("body_mass_g ~ flipper_length_mm"), sys.argv[1])
 print(sorted(set(sys.argv[2:]) & set(sys.modules)))"""
     command = [sys.executable, "-c", script, str(penguins), *absent.split()]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_long_names_are_printed_once(line, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    long = "a model whose name takes up more than half of the terminal"
+    text = comparison_text(po.compare({"line": po.Regression("y ~ x"), long: po.Regression("y ~ z")}, line))
+    rows = [each for each in text.splitlines() if each.startswith("2  ")]
+    assert sum(long in each for each in rows) == 1
+    assert 1 < len(rows) < 5
+
+
+def test_names_that_differ_only_in_the_middle_stay_distinct_on_a_chart():
+    names = [f"height ~ age + ({terms} | Subject) + season" for terms in ("1", "1 + age", "1 + age + dose")]
+    shown = told_apart([*names, "short"], 24)
+    assert len(set(shown)) == 4
+    assert max(map(len, shown)) <= 24
