@@ -87,7 +87,7 @@ class Residuals:
             # A left-out mean leans away from its own row, which only a clear signal drowns out.
             if not layout.knows_terms and np.isfinite(mean).all() and mean.std() > 10 * np.median(sd) / len(sd) ** 0.5:
                 fitted = mean
-        if len(layout.axes) != 1 and np.ptp(fitted) > 1e-6 * np.ptp(targets):
+        if len(layout.axes) != 1 and np.ptp(fitted) > 1e-6 * np.ptp(targets) and not _is_an_axis(fitted, layout):
             step = 1e-9 * np.ptp(fitted)  # Rounding error must not break ties.
             layout = replace(layout, axes=(*layout.axes, Axis(FITTED, "", np.round(fitted / step) * step)))
         return cls(layout, pit, scores)
@@ -130,3 +130,9 @@ def along(axis: Axis, residuals: np.ndarray) -> dict[str, Any]:
         "bin_sd": np.sqrt(np.bincount(bins, (residuals - means[bins]) ** 2) / np.maximum(counts - 1, 1)),
         "bin_count": counts,
     }
+
+
+def _is_an_axis(fitted: np.ndarray, layout: Layout) -> bool:
+    """Whether the fit is a line in one predictor, whose name then makes for a more useful finding."""
+    numeric = (axis for axis in layout.axes if axis.levels is None)
+    return any(abs(np.corrcoef(fitted, axis.values)[0, 1]) > 1 - 1e-9 for axis in numeric)

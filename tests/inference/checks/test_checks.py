@@ -289,3 +289,11 @@ def test_a_pymc_model_without_observations_skips_what_needs_them():
         pm.Normal("b")
     checks = po.fit(model, seed=1).check()
     assert (checks["sampler"].verdict, checks["posterior predictive"].verdict) == ("pass", "skipped")
+
+
+def test_a_bend_in_a_multilevel_line_is_named_after_its_predictor():
+    rng = np.random.default_rng(0)
+    x, g = np.tile(np.linspace(-1, 1, 9), 20), np.repeat(np.arange(20), 9)
+    y = 6 * x + x**2 + rng.normal(0, 5, 20)[g] + rng.normal(0, 0.5, 180)
+    finding = po.fit(po.Multilevel("y ~ x + (1 | g)"), {"x": x, "g": g, "y": y}, seed=1).check()["curvature"]
+    assert (finding.verdict, "along x" in finding.message) == ("warning", True)
