@@ -58,7 +58,8 @@ def _predicted(
     if any(value is not None for value in decision.values()):
         from .decisions import decide
 
-        parts.append(decide(predictive, **decision))
+        # For a mixture, the choice is among its components.
+        parts.append(decide(getattr(predictive, "clusters", predictive), **decision))
     joined = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
     if joined.columns.has_duplicates:
         clash = joined.columns[joined.columns.duplicated()][0]

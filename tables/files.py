@@ -1,5 +1,6 @@
 """A file or a folder of files as tables: one for all of it, or one for each chunk, read in the same way."""
 
+import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from .normal import from_arrow, is_text
 from .options import ReadOptions
 from .readings import Context, Reading, convert, decide
 from .table import UNNAMED, File, Table, assemble, column_values, loosely
+
+_PAST_THE_FIRST = re.compile(r"Unnamed: [1-9]")
 
 QUICK_BYTES = 1 << 21
 _WHOLE_FILE_BYTES = 1 << 23
@@ -194,8 +197,9 @@ class Files:
             readings, remarks = decide(evidence, context)
         unnamed = [header for header in evidence if UNNAMED.fullmatch(header)]
         unused = frozenset(header for header in unnamed if not evidence[header].counts["filled"])
-        if kept := [header for header in unnamed if header not in unused]:
-            remarks.append(f"'.' in a formula leaves out row names and other columns without a name: {listed(kept)}.")
+        # A first column without a name holds row names, which nobody expects among the predictors.
+        if kept := [header for header in unnamed if header not in unused and _PAST_THE_FIRST.match(header)]:
+            remarks.append(f"A column without a name is used only where a formula spells it out: {listed(kept)}.")
         return Survey(readings, (*_at_most(list(notes), 12), *remarks), unused)
 
     def _retyped(self, header: str, column: pa.Array) -> pa.Array:

@@ -15,6 +15,7 @@ from .numerals import parse_numbers
 from .options import ReadOptions, option
 
 type Kind = Literal["integer", "number", "boolean", "date", "text"]
+AS_LABELS = " If the column holds labels, write C("  # The last remedy for a column, which needs a formula.
 
 
 class Remark(str):
@@ -116,7 +117,7 @@ class _Judge:
 
     def refuse(self, name: str, evidence: Evidence, reason: str) -> Reading:
         term = name if name.isidentifier() else f"`{name}`"
-        problem = f"Column {name!r} {reason}. If the column holds labels, write C({term})."
+        problem = f"Column {name!r} {reason}.{AS_LABELS}{term})."
         return Reading("text", self.text_gaps(name, evidence), problem=problem)
 
     def stray(self, name: str, evidence: Evidence, trait: str) -> Reading:

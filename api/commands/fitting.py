@@ -127,7 +127,7 @@ def report(
     reading: ReadOptions,
 ) -> None:
     """Fit, compare and check models, and write one HTML page."""
-    from posterity.reports import records
+    from posterity.reports import records, text
     from posterity.tables.write import refuse_overwrite
 
     refuse_overwrite(output, [data, test, loss])
@@ -152,7 +152,8 @@ def report(
     if json:
         print_json((records.fit_record(result) if is_fit else records.comparison_record(result)) | {"report": output})
     else:
-        print(result.account, *result.notes, *([] if is_fit else [result.verdict]), sep="\n")
+        notes = [f"Note: {each}" for each in result.notes]
+        print(text.blocks_text([*([] if is_fit else [result.verdict]), str(result.account), *notes]))
     note(f"Wrote {output}")
 
 

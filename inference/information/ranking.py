@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from ...tables import limits
 from ...tables.errors import PosterityError, counted
+from ...tables.readings import AS_LABELS
 from ...tables.rows import joined
 from ...tables.source import open_source
 from ...tables.table import Table
@@ -112,7 +113,8 @@ def _selected(table: Table, names: list[str], target: str | None) -> tuple[dict[
         part: Any
         try:
             part = table.select([name])
-        except PosterityError as problem:
+        except PosterityError as error:
+            problem = str(error).partition(AS_LABELS)[0]
             try:
                 part = table.select([name], labels=[name])
             except PosterityError:
@@ -120,7 +122,7 @@ def _selected(table: Table, names: list[str], target: str | None) -> tuple[dict[
             # Words among a few numbers make labels. Among many, they are slips in a column of measurements.
             if part is None or part.frame[name].nunique() > max(min(10, len(table) / 2), math.sqrt(len(table)) / 3):
                 if name == target:
-                    raise problem from None
+                    raise PosterityError(problem) from None
                 notes[f"{name!r} was left out. {problem}"] = None
                 continue
             notes[f"{name!r} was taken as labels. {problem}"] = None

@@ -1,5 +1,6 @@
 """What every fit with group terms offers, whatever its response."""
 
+import shlex
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -60,8 +61,9 @@ class Grouped(Posterior, ABC):
     def describe_groups(self) -> None:
         """Set what comparisons need to know."""
         self.predictors = self.effects.predictors(self.setup.design)
+        grouping = self.effects.groupings[0].columns[0]
         self.comparison_notes = (
             "Leave-one-out drops one row and keeps the rest of its group, so it says how well a model predicts further "
             "rows of the groups that it has seen. To ask how well it predicts new groups, leave out whole groups: "
-            f"folds=po.Folds(k, group={self.effects.groupings[0].columns[0]!r}).",
+            f"--group {shlex.quote(grouping)} or folds=po.Folds(k, group={grouping!r}).",
         )

@@ -148,3 +148,22 @@ def test_help_imports_nothing_heavy():
     )
     assert "report" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_a_mixture_decides_among_its_components(run, penguins):
+    po.fit(po.Mixture("flipper_length_mm", 2), penguins, draws=1000, seed=1).save("fit.nc")
+    frame = pd.read_csv(io.StringIO(run("predict", "fit.nc", penguins, "--reject-below", "0.9")[1])).dropna(
+        subset="label"
+    )
+    assert frame["rejected"].any()
+    assert frame["rejected"].equals(frame[["p(0)", "p(1)"]].max(axis=1) <= 0.9)
+
+
+def test_notes_suit_the_command(run, line):
+    line.assign(cylinders=["rotary", *np.resize([4, 6, 8], 59)]).to_csv("data.csv")
+    ranked = " ".join(run("info", "data.csv", "--target", "y")[1].split())
+    assert "'cylinders' was taken as labels" in ranked
+    assert "C(" not in ranked
+    assert "Note" not in run("fit", "data.csv", "y ~ x")[1]
+    line.rename(columns={"z": ""}).to_csv("data.csv")
+    assert "without a name" in run("fit", "data.csv", "y ~ .")[1]
