@@ -96,7 +96,7 @@ class Design:
             ):
                 kinds = ("dates", "numbers") if each.is_date else ("numbers", "dates")
                 raise PosterityError(
-                    f"{each.label!r} held {kinds[0]} in training, but holds {kinds[1]} in {table.name}. Give {kinds[0]}."
+                    f"{each.label!r} held {kinds[0]} in training, but here it holds {kinds[1]}. Give {kinds[0]}."
                 )
         return table
 

@@ -15,12 +15,10 @@ from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import POINT_METHODS, Draws, Evidence, LeftOut, Request, chains_for
+from ..sampling.approximation import ROUTE, approximate
 from ..sampling.convergence import SamplingWarning
-from ..sampling.evidence import importance
 from ..sampling.laplace import LogDensity, Mode
-from ..sampling.metropolis import LEAST_RUN
 from ..sampling.posterior import SampledPosterior
-from ..sampling.psis import GOOD_K, smoothed_weights
 
 _PROBE = 1e-3
 AsDraws = Callable[[np.ndarray, int], Draws]  # From points and their number of chains.
@@ -60,26 +58,9 @@ def point_outcome(centre: np.ndarray, root: np.ndarray | None, as_draws: AsDraws
 
 
 def laplace_outcome(log_density: LogDensity, mode: Mode, as_draws: AsDraws, request: Request) -> Outcome:
-    """Draws from the Gaussian at the mode, judged by their importance ratios."""
-    if not mode.converged:
-        raise NotAvailable("The posterior has no smooth peak to put a Gaussian on. Use method='auto' to sample it.")
-    points, proposed = mode.draw(max(request.draws, LEAST_RUN), request.rng("laplace"))
-    with np.errstate(all="ignore"):
-        ratios = np.nan_to_num(log_density(points), nan=-np.inf, neginf=-np.inf) - proposed
-    weights, (shape,) = smoothed_weights(ratios[None])
-    notes: tuple[str, ...] = ()
-    if not (shape <= GOOD_K and len(points) * (weights**2).sum() < 4):
-        notes = warned(
-            f"The posterior is far from the Gaussian that stands in for it (Pareto k is {shape:.2f}), so do not rely "
-            "on these intervals. Use method='auto' to sample it."
-        )
-    checked = importance(ratios)
-    found = Evidence(
-        mode.log_integral, "Laplace's approximation", abs(mode.log_integral - checked.value) + checked.error
-    )
-    route = "Laplace's approximation: a Gaussian at the mode of the unconstrained parameters."
-    draws = as_draws(points[: request.draws], chains_for(request.draws))
-    return Outcome(draws, "laplace", route, lambda: found, notes, ratios[: request.draws])
+    found = approximate(log_density, mode, request)
+    draws, notes = as_draws(found.points, chains_for(request.draws)), warned(*found.doubts) if found.doubts else ()
+    return Outcome(draws, "laplace", ROUTE, lambda: found.evidence, notes, found.log_correction)
 
 
 class OutcomePosterior(SampledPosterior, ABC):

@@ -10,7 +10,7 @@ from ...tables.table import Table
 from ..distributions import log_sum_exp
 from ..posterior import Draws, LeftOut
 from .progress import progress
-from .psis import GOOD_K, LEAST_DRAWS, smooth, smoothed_weights
+from .psis import GOOD_K, LEAST_DRAWS, smoothed_weights
 from .threads import one_thread
 
 if TYPE_CHECKING:
@@ -73,14 +73,6 @@ def _score(likelihood: np.ndarray, efficiency: float, correction: np.ndarray | N
     """For rows x draws: the left-out and the fitted scores, Pareto k, and the largest weight over the mean weight."""
     count, lowest = likelihood.shape[1], likelihood.min(axis=1)
     with np.errstate(all="ignore"):
-        if correction is None and np.all(likelihood.max(axis=1) - lowest < 600):
-            # Outside the smoothed tail, weight x likelihood is the same for every draw, so no draw need be located.
-            weights = np.subtract(lowest[:, None], likelihood)
-            tail, smoothed, shapes = smooth(np.exp(weights, out=weights), efficiency)
-            total = weights.sum(axis=1) + (smoothed - tail).sum(axis=1)
-            scores = lowest + np.log((count + (smoothed / tail - 1).sum(axis=1)) / total)
-            fitted = lowest + np.log(np.reciprocal(weights, out=weights).mean(axis=1))
-            return np.array([scores, fitted, shapes, count / total])
         shift = np.zeros(count) if correction is None else correction
         weights, shapes = smoothed_weights(shift - likelihood, efficiency)
         scores = np.where(np.isneginf(lowest), -np.inf, log_sum_exp(np.log(weights) + likelihood, axis=1))

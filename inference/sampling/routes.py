@@ -11,12 +11,12 @@ import numpy as np
 
 from ...tables.errors import NotAvailable, PosterityError, counted
 from ..posterior import Draws, Evidence, Request, chains_for
+from .approximation import ROUTE, approximate
 from .convergence import CHAINS
 from .laplace import LogDensity, Mode
 from .metropolis import Untrusted, run_chain
 from .posterior import trimmed
 from .problem import ROWS_PER_PARAMETER, Problem
-from .psis import GOOD_K, smoothed_weights
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -171,24 +171,9 @@ def _tamed(problem: Problem, mode: Mode) -> np.ndarray:
 
 
 def _laplace(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
-    mode = peaks[0]
-    if not mode.converged:
-        raise NotAvailable("The posterior has no smooth peak for Laplace's approximation. Use method='auto' to sample.")
-    points, proposed = mode.draw(max(request.draws, 1000), request.rng("laplace"))
-    with np.errstate(all="ignore"):
-        ratios = np.nan_to_num(problem.log_density(points) - proposed, nan=-np.inf, neginf=-np.inf)
-    weights, (shape,) = smoothed_weights(ratios[None])
-    doubts: tuple[str, ...] = ()
-    if shape > GOOD_K or len(peaks) > 1 or (weights**2).sum() * len(points) > 4:
-        found = "the posterior has several peaks" if len(peaks) > 1 else f"Pareto k is {shape:.2f}"
-        doubts = (f"Laplace's approximation is poor here ({found}). Use method='auto' to sample the posterior itself.",)
-    draws = Draws(problem.space.values(points[: request.draws]), chains=chains_for(request.draws))
-    # Importance sampling would correct the approximation by this much.
-    top = ratios.max()
-    error = abs(float(top) + math.log(np.exp(ratios - top).mean()) - mode.log_integral)
-    route = "Laplace's approximation: independent draws from a Gaussian at the mode, with scales on their logs."
-    evidence = Evidence(mode.log_integral, "Laplace's approximation", error)
-    return Answer("laplace", route, draws, evidence, doubts, np.maximum(ratios - top, -700)[: request.draws])
+    found = approximate(problem.log_density, peaks[0], request, len(peaks))
+    draws = Draws(problem.space.values(found.points), chains=chains_for(request.draws))
+    return Answer("laplace", ROUTE, draws, found.evidence, found.doubts, found.log_correction)
 
 
 def for_mode(problem: Problem) -> tuple[Problem, dict[str, int]]:

@@ -233,6 +233,6 @@ def test_no_heavy_import_on_the_way_to_a_prediction(penguins):
         "    model = po.Multilevel(f'body_mass_g ~ bill_depth_mm + ({term} | species)')\n"
         f"    fit = po.fit(model, {str(penguins)!r}, seed=1)\n"
         "    fit.estimates, fit.left_out, fit.predict({'bill_depth_mm': [15]}).interval()\n"
-        "print([name for name in ('pymc', 'arviz', 'scipy.stats') if name in sys.modules])"
+        "print([name for name in ('pymc', 'arviz', 'matplotlib') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

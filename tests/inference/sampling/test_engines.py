@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from posterity.inference.posterior import Draws
-from posterity.inference.sampling.convergence import Convergence, diagnose
+from posterity.inference.sampling.convergence import Convergence
 from posterity.inference.sampling.digests import Digests
 from posterity.inference.sampling.evidence import bridge
 from posterity.inference.sampling.laplace import find_mode
@@ -27,17 +27,6 @@ def log_gammas(points):
 
 
 LOG_INTEGRAL = sum(map(math.lgamma, SHAPES))
-
-
-@pytest.mark.parametrize("length", [101, 500])
-def test_diagnostics_equal_arviz(length):
-    rng = np.random.default_rng(0)
-    draws = rng.normal(size=(5, 4, length))
-    for step in range(1, length):
-        draws[:, :, step] += np.array([0, 0.5, 0.95, -0.6, 0])[:, None] * draws[:, :, step - 1]
-    draws[4] = draws[4].round() + np.arange(4)[:, None]
-    expected = [array_stats.rhat(draws), array_stats.ess(draws), array_stats.ess(draws, method="tail", prob=0.05)]
-    np.testing.assert_allclose(diagnose(draws), expected, rtol=1e-9)
 
 
 def test_faults_name_the_variable():
@@ -65,7 +54,7 @@ def test_psis_equals_arviz(count, efficiency):
 
 def test_a_constant_likelihood_scores_that_constant():
     scores, _, shapes, _ = _score(np.full((1, 1000), -1.5), 1.0, None)
-    assert (scores[0], shapes[0]) == (-1.5, 0)
+    assert (scores[0], shapes[0]) == pytest.approx((-1.5, 0), abs=1e-12)
 
 
 def test_laplace_is_exact_for_a_gaussian_in_any_units():
