@@ -7,6 +7,10 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+# The test processes, which start after this, each take a core; BLAS threads would only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT.parent / "shared" / "reference"
 

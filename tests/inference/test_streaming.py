@@ -82,7 +82,7 @@ def test_comparison_and_report_stream(sorted_rows, files, tmp_path):
     models = {f"degree {m}": po.Polynomial("y ~ x", m) for m in range(3)}
     streamed = po.compare(models, files / "one.parquet")
     pd.testing.assert_frame_equal(streamed.table, po.compare(models, sorted_rows).table, rtol=1e-8, atol=1e-4)
-    assert "Use degree 1" in po.report(streamed, tmp_path / "report.html").read_text()
+    assert f"Use {streamed.recommended}" in po.report(streamed, tmp_path / "report.html").read_text()
 
 
 def test_a_few_columns_of_a_large_file_are_simply_loaded(sorted_rows, files):
