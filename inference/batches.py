@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from ..tables.errors import PosterityError, counted
+from ..tables.readings import Remark
 from ..tables.source import Source
-from ..tables.table import Table
+from ..tables.table import Table, loosely
 from .fit import Fit
 from .predictive import NumericPredictive
 
@@ -39,12 +40,15 @@ def predictions(
 ) -> Iterator[pd.DataFrame]:
     """A row for each row of the source: its `keep` columns, its prediction and, given any `decision` option, that."""
     light = replace(fit, held_rows=None)
+    used = {loosely(name) for name in (*(fit.imprint or fit.rows).names, *keep)}
     for frame, missing, notes in source.map(partial(_predicted, light, prob, keep, decision)):
         tally.rows += len(frame)
         tally.missing += missing
         tally.extrapolated += int(frame["extrapolated"].sum()) if "extrapolated" in frame else 0
         tally.rejected += int(frame["rejected"].sum()) if "rejected" in frame else 0
-        tally.notes |= dict.fromkeys(notes)
+        tally.notes |= dict.fromkeys(
+            note for note in notes if not isinstance(note, Remark) or not used.isdisjoint(map(loosely, note.columns))
+        )
         yield frame
 
 

@@ -22,8 +22,9 @@ _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 def sections(subject: Subject) -> Iterator[Section]:
     fit = subject.fit
-    which = f"The recommended model, {subject.name}, is" if subject.comparison else "The model is"
     name = printable(model_name(fit), 400)
+    alias = "" if repr(subject.name) in name else f", {subject.name},"  # A formula may serve as the name.
+    which = f"The recommended model{alias} is" if subject.comparison else "The model is"
     blocks: list[Block] = [f"{which} {name if isinstance(fit.model, Model) else 'a' + name[1:]}. {fit.posterior.route}"]
     if classes := fit.posterior.target.classes:
         blocks.append(f"The classes are {joined(map(label_text, classes), most=20)}.")

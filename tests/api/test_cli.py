@@ -167,3 +167,11 @@ def test_notes_suit_the_command(run, line):
     assert "Note" not in run("fit", "data.csv", "y ~ x")[1]
     line.rename(columns={"z": ""}).to_csv("data.csv")
     assert "without a name" in run("fit", "data.csv", "y ~ .")[1]
+
+
+def test_predict_is_silent_about_columns_that_it_does_not_use(run, line):
+    po.fit(po.Regression("y ~ x"), line).save("fit.nc")
+    line.loc[0, ["z", "g"]] = np.nan
+    line.to_csv("new.csv", na_rep="NA", index=False)
+    assert run("predict", "fit.nc", "new.csv")[2] == "60 rows read, none dropped.\n"
+    assert "NA was read as missing in 'g'" in run("predict", "fit.nc", "new.csv", "--keep", "g")[2]
