@@ -74,8 +74,8 @@ class Gaussian(GenerativeModel):
                 x = pm.Data("x", values[:, 0], dims="obs")
                 pm.Normal("y", mu=mean[0], sigma=pt.sqrt(covariance[0]), observed=x, dims="obs")
             else:
-                x = pm.Data("x", values, dims=("obs", "column"))
-                pm.MvNormal("y", mu=mean, cov=covariance, observed=x, dims=("obs", "column"))
+                x = pm.Data("x", values, dims=("obs", "feature"))
+                pm.MvNormal("y", mu=mean, cov=covariance, observed=x, dims=("obs", "feature"))
             if (log_jacobian := features.log_jacobian(table).sum()) and np.isfinite(log_jacobian):
                 pm.Potential("jacobian", pt.as_tensor(log_jacobian))
         return model

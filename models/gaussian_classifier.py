@@ -76,12 +76,12 @@ class GaussianClassifier(GenerativeModel):
                 mean, covariance = setup.prior.declare(features.origin, by_class=True)
                 if setup.prior.belief.size == 1:
                     sigma = covariance**0.5 if self.covariance == "shared" else (covariance**0.5)[t]
-                    pm.Normal("x", mu=mean[t], sigma=sigma, observed=x, dims=("obs", "column"))
+                    pm.Normal("x", mu=mean[t], sigma=sigma, observed=x, dims=("obs", "feature"))
                 elif self.covariance == "shared":
-                    pm.MvNormal("x", mu=mean[t], cov=covariance, observed=x, dims=("obs", "column"))
+                    pm.MvNormal("x", mu=mean[t], cov=covariance, observed=x, dims=("obs", "feature"))
                 elif x.size * x.shape[1] <= _MOST_COPIED:
                     chol = pt.linalg.cholesky(covariance)[t]
-                    pm.MvNormal("x", mu=mean[t], chol=chol, observed=x, dims=("obs", "column"))
+                    pm.MvNormal("x", mu=mean[t], chol=chol, observed=x, dims=("obs", "feature"))
                 else:
                     for k in np.unique(classes):
                         pm.MvNormal(f"x_{k}", mu=mean[k], cov=covariance[k], observed=x[classes == k])

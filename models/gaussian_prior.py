@@ -62,10 +62,10 @@ class GaussianPrior:
         of_means, of_spreads = ["class"] * by_class, ["class"] * (len(belief.scatter) > 1)
         dims: dict[str, list[str]] = {}
         if len(self.units) and not belief.knows_mean:
-            dims |= {"mean": [*of_means, "column"], "z_mean": [*of_means, "column"]}
+            dims |= {"mean": [*of_means, "feature"], "z_mean": [*of_means, "feature"]}
         if len(self.units) and not belief.knows_covariance:
-            matrix = [*of_spreads, "column", *["other_column"] * (belief.size > 1)]
-            dims |= {"sd": [*of_spreads, "column"], **({"corr": matrix} if belief.size > 1 else {})}
+            matrix = [*of_spreads, "feature", *["other_feature"] * (belief.size > 1)]
+            dims |= {"sd": [*of_spreads, "feature"], **({"corr": matrix} if belief.size > 1 else {})}
             dims["z_precision"] = matrix
         return dims
 

@@ -36,7 +36,7 @@ class GenerativeSetup:
     @property
     def coords(self) -> dict[str, list[Any]]:
         features = self.features
-        coords = {"column": features.names, "other_column": features.names} if features.numbers else {}
+        coords = {"feature": features.names, "other_feature": features.names} if features.numbers else {}
         labelled = {"class": features.outcome} | {f"level_{at}": each for at, each in enumerate(features.labels)}
         return coords | {dim: list(map(label_text, each.levels or ())) for dim, each in labelled.items() if each}
 

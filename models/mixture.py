@@ -52,7 +52,7 @@ class MixtureSetup:
 
     @property
     def coords(self) -> dict[str, Any]:
-        return {"component": np.arange(self.components), "column": list(self.names), "column_bis": list(self.names)}
+        return {"component": np.arange(self.components), "feature": list(self.names), "other_feature": list(self.names)}
 
     def observed(self, table: Table) -> np.ndarray:
         """Rows x columns, in the data's units."""
@@ -81,16 +81,16 @@ class MixtureSetup:
         if priors := self.own_priors("mean"):
             mean = pt.stack([prior.declare(f"mean_{k}", dims="component") for k, prior in enumerate(priors)], axis=-1)
         else:
-            z = pm.Normal("z", sigma=WEAK_SD, dims=("component", "column"))
-            mean = pm.Data("centre", self.centre, dims="column") + pm.Data("spread", self.spread, dims="column") * z
-        return pm.Deterministic("mean", mean, dims=("component", "column"))
+            z = pm.Normal("z", sigma=WEAK_SD, dims=("component", "feature"))
+            mean = pm.Data("centre", self.centre, dims="feature") + pm.Data("spread", self.spread, dims="feature") * z
+        return pm.Deterministic("mean", mean, dims=("component", "feature"))
 
     def declare_precisions(self) -> Any:
         """Add the covariances to the current PyMC model, and give their inverses in the data's units."""
         import pymc as pm
         import pytensor.tensor as pt
 
-        dims = ("component", "column", "column_bis")
+        dims = ("component", "feature", "other_feature")
         if priors := self.own_priors("sd"):
             sd = pt.stack([prior.declare(f"sd_{k}", dims="component") for k, prior in enumerate(priors)], axis=-1)
             root = sd[..., None]
@@ -206,17 +206,17 @@ class Mixture(Model[MixtureSetup]):
         import pymc as pm
 
         with pm.Model(coords=setup.coords) as model:
-            x = pm.Data("x", setup.observed(table), dims=("obs", "column"))
+            x = pm.Data("x", setup.observed(table), dims=("obs", "feature"))
             mean, precision = setup.declare_means(), setup.declare_precisions()
             if setup.components == 1:
-                pm.MvNormal("y", mu=mean[0], cov=model["covariance"][0], observed=x, dims=("obs", "column"))
+                pm.MvNormal("y", mu=mean[0], cov=model["covariance"][0], observed=x, dims=("obs", "feature"))
             else:
                 weight = pm.Dirichlet("weight", a=np.full(setup.components, setup.concentration), dims="component")
                 if len(setup.names) == 1:
                     parts = pm.Normal.dist(mu=mean[:, 0], tau=precision[:, 0, 0])
                 else:
                     parts = [pm.MvNormal.dist(mu=mean[k], tau=precision[k]) for k in range(setup.components)]
-                pm.Mixture("y", w=weight, comp_dists=parts, observed=x, dims=("obs", "column"))
+                pm.Mixture("y", w=weight, comp_dists=parts, observed=x, dims=("obs", "feature"))
         return model
 
 

@@ -68,7 +68,7 @@ def compare(
     if test is not None:
         notes += score_test(fits, cards, as_table(test))
         bases["elpd_test"] = "held-out"
-    return _ranked(fits, cards, bases, notes, request.seed)
+    return replace(_ranked(fits, cards, bases, notes, request.seed), folds=scheme)
 
 
 def _scored(fit: Fit) -> tuple[Fit, Scorecard]:

@@ -21,7 +21,8 @@ def weigh_evidence(cards: Mapping[str, Scorecard]) -> tuple[str, ...]:
     for name, card in cards.items():
         if name not in having or (len(having) == 1 < len(cards)):
             card.withhold(
-                ("bayes_factor", "probability"), card.reasons.get("log_evidence", "No other model has an evidence.")
+                ("bayes_factor", "probability"),
+                card.reasons.get("log_evidence", "No other model has an evidence to set against it."),
             )
             continue
         value, method = card.values["log_evidence"], card.methods["log_evidence"]

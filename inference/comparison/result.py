@@ -14,6 +14,7 @@ from ...tables.rows import Account
 from ..fit import Fit
 from .averaging import averaged
 from .criteria import CRITERIA, Criterion
+from .folds import Folds
 
 _WEIGHTS = {"stacking": "weight", "probability": "probability"}
 _SWEPT = ("degree", "alpha", "components")
@@ -44,6 +45,7 @@ class Comparison:
     account: Account
     notes: tuple[str, ...]
     seed: int
+    folds: Folds | None = None
 
     @property
     def best(self) -> str:

@@ -89,6 +89,7 @@ def gaussian_values(
     if covariances.shape[-1] > 1:
         covariances /= sds[:, :, None, :, None]
         covariances /= sds[:, :, None, None, :]
+        np.einsum("...ii->...i", covariances)[...] = 1  # Exactly, or ArviZ tries to draw a density of the rounding.
         values["corr"] = covariances
     return values
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _LARGE = 1000  # Rows from which a posterior is near enough to Gaussian to try the fast chain.
-_FEWER = "This is usual when there are more components than the data support: compare with fewer."
+_FEWER = "Rival clusterings or spare components slow the chains: ask for more draws, or compare with fewer components."
 
 
 @dataclass(frozen=True, eq=False)

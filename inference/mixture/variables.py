@@ -10,7 +10,7 @@ from ..own.naming import flattened
 from ..posterior import Draws
 from .components import Components, root_of
 
-_VECTOR, _MATRIX = ["component", "column"], ["component", "column", "column_bis"]
+_VECTOR, _MATRIX = ["component", "feature"], ["component", "feature", "other_feature"]
 _DIMS = {
     "weight": _VECTOR[:1],
     "mean": _VECTOR,

@@ -11,7 +11,7 @@ _POINTWISE = ("log_likelihood", "posterior_predictive", "prior_predictive")
 
 
 def with_own_names(tree: dict[str, Any], anatomy: Anatomy, scored: str | None) -> dict[str, Any]:
-    """`tree` calls the scored variable "y", its rows "obs" and its other values "column"."""
+    """`tree` calls the scored variable "y", its rows "obs" and its other values "feature"."""
     tree = tree | {"observed_data": dataset(anatomy, anatomy.observed)}
     if constants := find_constants(anatomy.model):
         tree["constant_data"] = dataset(anatomy, constants)

@@ -48,11 +48,9 @@ def _script(subject: Subject) -> list[Block]:
             for name, fit in fits.items()
         )
         rest = f"rows, {_settings(request)}" if is_shared else f"seed={comparison.seed}"
-        if folds := getattr(comparison, "folds", None):
-            given_folds = {name: value for name, value in vars(folds).items() if value}
+        if comparison.folds:
+            given_folds = {name: value for name, value in vars(comparison.folds).items() if value}
             rest += f", folds={call('po.Folds', **given_folds)}"
-        elif "elpd_kfold" in comparison.table.columns:
-            notes.append(Note("Give po.compare the same folds= as before."))
         start = "models = {\n" + ",\n".join(entries) + f",\n}}\nresult = po.compare(models, {rest})"
         if "elpd_test" in comparison.table.columns:
             notes.append(Note("Give po.compare the same test= as before."))

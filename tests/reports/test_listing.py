@@ -122,7 +122,7 @@ def test_the_path_is_the_one_typed_and_no_more(penguins):
 
 def test_the_script_repeats_an_unseeded_comparison(here):
     models = {f"degree {m}": po.Polynomial("body_mass_g ~ flipper_length_mm", m) for m in (1, 2)}
-    first = po.compare(models, po.read("penguins.csv", missing="NA"))
+    first = po.compare(models, po.read("penguins.csv", missing="NA"), folds=po.Folds(3, stratify=True))
     (section,) = reproduce.sections(Subject.of(first))
     script = next(block.text for block in section.blocks if isinstance(block, Code))
     again = run(script.replace("po.report(result)", "").replace("...  #", "po.read('penguins.csv') #"))["result"]
