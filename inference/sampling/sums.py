@@ -1,12 +1,15 @@
 """The sum over rows of ln(1 + x), for many draws: the inner loop of the logistic and Student-t likelihoods."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 _BLOCK_VALUES = 2**16
 _GROUP = 32
+_SHARED_VALUES = 2**20  # Rows x draws from which a second thread pays for itself.
 
 
 def sum_log1p(
@@ -21,6 +24,22 @@ def sum_log1p(
     `columns` is weights x (outputs x draws), and `term` a ufunc. Rows are multiplied in groups, so that one logarithm
     serves each group. Where a product overflows, `careful` gives rows x draws of logs from rows x outputs x draws.
     """
+    add_up = partial(_over_rows, columns=columns, outputs=outputs, term=term, careful=careful)
+    if len(matrix) * columns.shape[1] < _SHARED_VALUES:
+        return add_up(matrix)
+    # NumPy works without Python's lock here. Always two halves, so that the rounding is the same on any machine.
+    with ThreadPoolExecutor(1) as other:
+        second = other.submit(add_up, matrix[len(matrix) // 2 :])
+        return add_up(matrix[: len(matrix) // 2]) + second.result()
+
+
+def _over_rows(
+    matrix: np.ndarray,
+    columns: np.ndarray,
+    outputs: int,
+    term: Callable[..., np.ndarray],
+    careful: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
     draws = columns.shape[1] // outputs
     step = max(_BLOCK_VALUES // columns.shape[1] // _GROUP, 1) * _GROUP
     whole, total = len(matrix) - len(matrix) % _GROUP, np.zeros(draws)
