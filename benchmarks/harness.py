@@ -59,6 +59,16 @@ def additive(columns: int) -> str:
     return "y ~ " + " + ".join(f"x{k}" for k in range(columns))
 
 
+def with_powers(frame: pd.DataFrame, column: str, highest: int, ends: tuple[float, float]) -> pd.DataFrame:
+    """With Legendre's polynomials p1, p2, ... of a column: nearly orthogonal, which NUTS samples fastest."""
+    powers = np.polynomial.legendre.legvander(np.interp(frame[column], ends, (-1, 1)), highest)
+    return frame.assign(**{f"p{k}": powers[:, k] for k in range(1, highest + 1)})
+
+
+def of_degree(response: str, degree: int) -> str:
+    return f"{response} ~ 1" + "".join(f" + p{k}" for k in range(1, degree + 1))
+
+
 def bambi_fit(formula: str, frame: pd.DataFrame, log_likelihood: bool = False, **model: Any) -> Any:
     """4,000 draws by Bambi on nutpie, as two chains on two cores, which is its fastest layout here."""
     import bambi

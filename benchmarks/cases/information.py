@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import POSTERITY, Case, bambi_fit, process
+from harness import POSTERITY, Case, bambi_fit, of_degree, process, with_powers
 
 
 def correlated() -> tuple[np.ndarray, np.ndarray]:
@@ -29,10 +29,9 @@ def peer_information() -> Callable[[], Any]:
 
 def peer_sweep() -> Callable[[], Any]:
     x = np.linspace(0, 1, 30)
-    # Legendre's polynomials are nearly orthogonal here, which is the basis that NUTS samples fastest.
-    frame = pd.DataFrame(np.polynomial.legendre.legvander(2 * x - 1, 9)).add_prefix("p")
-    frame["t"] = np.sin(2 * np.pi * x) + np.random.default_rng(1).normal(0, 0.3, 30)
-    formulas = ["t ~ 1" + "".join(f" + p{k}" for k in range(1, degree + 1)) for degree in range(10)]
+    t = np.sin(2 * np.pi * x) + np.random.default_rng(1).normal(0, 0.3, 30)
+    frame = with_powers(pd.DataFrame({"x": x, "t": t}), "x", 9, (0, 1))
+    formulas = [of_degree("t", degree) for degree in range(10)]
     return lambda: [bambi_fit(formula, frame) for formula in formulas]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import PENGUINS, POSTERITY, Case, additive, bambi_fit, linear_frame, process
+from harness import PENGUINS, POSTERITY, Case, additive, bambi_fit, linear_frame, of_degree, process, with_powers
 
 BAMBI = "Bambi"
 MASS = ("body_mass_g", "flipper_length_mm")
@@ -56,7 +56,7 @@ def degrees(rows, folds):
 def bambi_degrees(rows):
     import arviz as az
 
-    frame, formulas = sine(rows), ["y ~ 1", *(f"y ~ poly(x, {degree})" for degree in range(1, 10))]
+    frame, formulas = with_powers(sine(rows), "x", 9, (0, 1)), [of_degree("y", degree) for degree in range(10)]
     return lambda: [az.loo(bambi_fit(formula, frame, True)).elpd for formula in formulas]
 
 
