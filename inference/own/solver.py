@@ -15,7 +15,6 @@ from . import engines
 from .anatomy import Anatomy
 from .catalog import CatalogPosterior, setup_class
 from .defined import OwnPosterior
-from .outcome import Outcome
 
 
 def solve_own(model: pm.Model, request: Request) -> tuple[Posterior, Rows]:
@@ -23,11 +22,6 @@ def solve_own(model: pm.Model, request: Request) -> tuple[Posterior, Rows]:
     anatomy = Anatomy(model)
     posterior = OwnPosterior(anatomy, request, engines.infer(anatomy, request))
     return posterior, posterior.rows
-
-
-def sample_definition(model: pm.Model, request: Request) -> Outcome:
-    """Only the draws and the evidence, for a solver that has its own likelihood. Its Potentials are taken on trust."""
-    return engines.infer(Anatomy(model, [each.name for each in model.potentials]), request)
 
 
 def solve(model: Model, rows: Rows, request: Request) -> Posterior:
