@@ -30,10 +30,7 @@ class Summary:
     def of(cls, design: Design, table: Table) -> "Summary":
         observed = design.response.observed(table, design.states)
         targets = design.response.forward(observed)
-        factor = Factor.of(np.zeros((0, len(design.columns) + 1)))
-        for rows, matrix in design.blocks(table, spare=1):
-            np.subtract(targets[rows], origin(design), out=matrix[:, -1])
-            factor = factor.merged(Factor.of(matrix))
+        factor = design.factor(table, lambda rows: targets[rows, None] - origin(design))
         return cls(factor, float(np.sum(design.response.log_jacobian(observed))))
 
     @classmethod

@@ -1,7 +1,7 @@
 """The basis phi(x): learnt once from the training rows, then the same function of any row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,6 +15,7 @@ from .columns import Column, Monomial, columns_of
 from .errors import PosterityError
 from .expressions import column
 from .formula import Formula
+from .moments import Factor
 from .response import Response
 from .rows import Rows
 from .survey import Input, learn_states, survey
@@ -132,6 +133,19 @@ class Design:
         for start in range(0, len(table), step):
             rows = slice(start, min(start + step, len(table)))
             yield rows, self.matrix(values, rows, spare)
+
+    def factor(self, table: Table, beside: Callable[[slice], np.ndarray] | None = None) -> Factor:
+        """Of the working basis, followed by any columns that `beside` gives for a slice of the rows."""
+        width = len(self.columns)
+        spare = beside(slice(0, 0)).shape[1] if beside else 0
+
+        def blocks() -> Iterator[np.ndarray]:
+            for rows, matrix in self.blocks(table, spare):
+                if beside:
+                    matrix[:, width:] = beside(rows)
+                yield matrix
+
+        return Factor.of_blocks(blocks, len(table), width + spare)
 
     def whole(self, table: Table) -> np.ndarray:
         """The working basis on every row of a selected table."""
