@@ -1,6 +1,6 @@
 """Nested state as JSON, with its arrays set aside. Decoding builds plain data and priors, and nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,18 +33,19 @@ def encode(value: Any, arrays: dict[str, np.ndarray], draws: Mapping[str, np.nda
     raise NotAvailable(f"This fit holds a {type(value).__name__}, which cannot be saved. Give plain numbers instead.")
 
 
-def decode(value: Any, arrays: Mapping[str, np.ndarray], draws: Mapping[str, np.ndarray]) -> Any:
+def decode(value: Any, array: Callable[[str], np.ndarray], draws: Mapping[str, np.ndarray]) -> Any:
+    """What `encode` was given, with lists for its sequences. `array` reads an array by its name."""
     match value:
         case {"$prior": state}:
             return Prior.restore(state)
         case {"$draws": name}:
             return draws[name]
         case {"$array": name, "shape": shape, "dtype": dtype}:
-            return arrays[name].astype(dtype, copy=False).reshape(shape)
+            return array(name).astype(dtype, copy=False).reshape(shape)
         case {"$items": items}:
-            return {tuple(k) if isinstance(k, list) else k: decode(each, arrays, draws) for k, each in items}
+            return {tuple(k) if isinstance(k, list) else k: decode(each, array, draws) for k, each in items}
         case dict():
-            return {key: decode(each, arrays, draws) for key, each in value.items()}
+            return {key: decode(each, array, draws) for key, each in value.items()}
         case list():
-            return [decode(each, arrays, draws) for each in value]
+            return [decode(each, array, draws) for each in value]
     return value

@@ -3,11 +3,12 @@
 import json
 import os
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import h5py
 import numpy as np
-import xarray as xr
 
 from ...models.base import Model
 from ...models.catalog import CATALOG
@@ -15,12 +16,13 @@ from ...tables.errors import NotAvailable, PosterityError
 from ...tables.imprint import Imprint
 from ...tables.rows import Account, Rows
 from ...tables.write import PathLike, atomic, refuse_overwrite
+from ..datasets import Group, bare_groups
 from ..fit import Fit
 from ..posterior import Draws, Request
 from ..solvers import solver_for
-from ..trees import tree_with
 from ..updating import imprint_of
 from .codec import decode, encode
+from .netcdf import file_image, read_array, read_group
 from .rows import restore_table, table_state
 
 FORMAT = 1
@@ -48,62 +50,49 @@ def save(fit: Fit, path: PathLike, with_rows: bool) -> None:
     }
     arrays: dict[str, np.ndarray] = {}
     encoded = encode(state, arrays, draws.values)
-    groups = {name: node.to_dataset() for name, node in tree_with(fit, ()).children.items()}
-    if not with_rows:
-        groups.pop("observed_data", None)
-    groups["/"] = xr.Dataset(attrs={"posterity_format": FORMAT})
     arrays["state"] = np.frombuffer(json.dumps(encoded).encode(), dtype=np.uint8)
-    groups["posterity"] = xr.Dataset({name: (f"{name}_index", values.ravel()) for name, values in arrays.items()})
-    # Built in memory, because HDF5 cannot close a file cleanly once the disk under it is full.
-    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
+    groups = bare_groups(fit, with_observed=with_rows and fit.posterior.is_pointwise)
+    groups["posterity"] = Group({name: ((f"{name}_index",), each.ravel()) for name, each in arrays.items()}, {}, {})
+    content = file_image({"posterity_format": [FORMAT]}, groups)
     with atomic(path) as temporary:
         temporary.write_bytes(content)
 
 
 def load(path: PathLike) -> Fit:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run, and the file is not kept open."""
-    tree = _read(path)
-    version = tree.attrs.get("posterity_format")
+    with _opened(path) as content:
+        if content.read(len(_HDF5)) != _HDF5:
+            raise PosterityError(f"{path} is not a saved fit. Make one with fit.save(path) or `posterity fit --save`.")
+        try:
+            with h5py.File(content) as file:
+                version = np.squeeze(file.attrs.get("posterity_format")).tolist()
+                if version == FORMAT:
+                    return _restored(file)
+        except (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            cause = f"{path} is damaged or cut short ({str(error)[:200]})"
+            raise PosterityError(f"{cause}. Copy it or save the fit again.") from None
     if version is None:
         raise PosterityError(
             f"{path} is a netCDF file, but not a fit saved by Posterity. "
             "For draws from PyMC or Bambi, use po.adopt(arviz.from_netcdf(path))."
         )
-    if not np.array_equal(version, FORMAT):
-        raise PosterityError(
-            f"{path} has format version {version}, from a newer Posterity; this one reads version {FORMAT}. Upgrade it."
-        )
-    try:
-        return _restored(tree)
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise _damaged(path, error) from None
+    raise PosterityError(
+        f"{path} has format version {version}, from a newer Posterity; this one reads version {FORMAT}. Upgrade it."
+    )
 
 
-def _damaged(path: PathLike, error: Exception) -> PosterityError:
-    return PosterityError(f"{path} is damaged or cut short ({str(error)[:200]}). Copy it or save the fit again.")
-
-
-def _read(path: PathLike) -> xr.DataTree:
+def _opened(path: PathLike) -> IO[bytes]:
     if not isinstance(path, str | os.PathLike):
         raise PosterityError(f"po.load takes the path of a saved fit, not {type(path).__name__}.")
     try:
-        content = Path(path).expanduser().open("rb")
+        return Path(path).expanduser().open("rb")
     except OSError as error:
         raise PosterityError(f"Cannot read {path}: {error.strerror}. Give the path of a saved fit.") from None
-    with content:
-        if content.read(len(_HDF5)) != _HDF5:
-            raise PosterityError(f"{path} is not a saved fit. Make one with fit.save(path) or `posterity fit --save`.")
-        content.seek(0)
-        try:
-            return xr.load_datatree(content, engine="h5netcdf", decode_times=False, decode_timedelta=False)
-        except (OSError, LookupError, ValueError, RuntimeError) as error:
-            raise _damaged(path, error) from None
 
 
-def _restored(tree: xr.DataTree) -> Fit:
-    arrays = {str(name): variable.values for name, variable in tree["posterity"].variables.items()}
-    draws = _draws(tree)
-    state = decode(json.loads(arrays["state"].tobytes()), arrays, draws.values)
+def _restored(file: h5py.File) -> Fit:
+    array, draws = partial(read_array, file["posterity"]), _draws(file)
+    state = decode(json.loads(array("state").tobytes()), array, draws.values)
     model = _model(state["model"])
     account = Account(**{**state["account"], "notes": tuple(state["account"]["notes"])})
     names, labels, digest = (state["imprint"][key] for key in ("names", "labels", "digest"))
@@ -128,14 +117,12 @@ def _model(state: dict[str, Any]) -> Model:
     return classes[state["class"]].load()(state["formula"], **state["settings"])
 
 
-def _draws(tree: xr.DataTree) -> Draws:
-    def flat(group: str) -> dict[str, np.ndarray]:
-        variables = tree[group].data_vars.items() if group in tree.children else ()
-        return {str(name): each.values.reshape(-1, *each.shape[2:]) for name, each in variables}
+def _draws(file: h5py.File) -> Draws:
+    def flat(group: Group) -> dict[str, np.ndarray]:
+        return {name: values.reshape(-1, *values.shape[2:]) for name, (_, values) in group.variables.items()}
 
-    posterior = tree["posterior"]
-    dims = {str(name): list(map(str, each.dims[2:])) for name, each in posterior.data_vars.items()}
-    coords = {
-        str(name): each.values.tolist() for name, each in posterior.coords.items() if name not in ("chain", "draw")
-    }
-    return Draws(flat("posterior"), dims, coords, posterior.sizes["chain"], flat("sample_stats"))
+    posterior = read_group(file["posterior"])
+    dims = {name: list(dims[2:]) for name, (dims, _) in posterior.variables.items()}
+    coords = {dim: labels.tolist() for dim, labels in posterior.coords.items() if dim not in ("chain", "draw")}
+    stats = flat(read_group(file["sample_stats"])) if "sample_stats" in file else {}
+    return Draws(flat(posterior), dims, coords, len(posterior.coords["chain"]), stats)

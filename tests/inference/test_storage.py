@@ -1,5 +1,6 @@
 """Saved fits. The round trip of every catalog model is in the contract test."""
 
+import io
 import json
 import os
 import resource
@@ -17,6 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import posterity as po
+from posterity.inference.datasets import Group
+from posterity.inference.storage.netcdf import file_image, read_group
 
 FORMAT_1 = Path(__file__).parent / "saved" / "format-1"
 
@@ -82,7 +85,7 @@ def test_loading_and_predicting_import_no_pymc(saved):
         "import sys, posterity as po; po.load(sys.argv[1]).predict({'x': 1, 'g': 'a'}).interval(); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code, saved], text=True).split()
-    assert not {"pymc", "pytensor", "arviz", "matplotlib"} & set(modules)
+    assert not {"pymc", "pytensor", "arviz", "xarray", "matplotlib"} & set(modules)
 
 
 def edited(path, change):
@@ -145,3 +148,30 @@ def test_a_subclass_is_not_saved_as_its_parent(line, tmp_path):
     impostor = type("Regression", (po.Regression,), {})("y ~ x")
     with pytest.raises(po.PosterityError, match="Only a catalog model"):
         po.Fit(impostor, fit.posterior, fit.request, fit.account, fit.rows).save(tmp_path / "fit.nc")
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.nc")), ids=lambda path: path.stem)
+def test_a_fit_is_written_as_xarray_wrote_it(path, tmp_path):
+    fit = po.load(path)
+    fit.save(tmp_path / "again.nc")
+    with xr.open_datatree(path) as first, xr.open_datatree(tmp_path / "again.nc") as again:
+        assert again.attrs == first.attrs and list(again.children) == list(first.children)
+        for name in first.children.keys() - {"posterity"}:
+            xr.testing.assert_identical(again[name].to_dataset(), first[name].to_dataset())
+            assert dict(again[name].to_dataset().dtypes) == dict(first[name].to_dataset().dtypes)
+        for name, values in fit.draws.values.items():
+            assert list(first["posterior"][name].dims[2:]) == fit.draws.dims[name]
+            np.testing.assert_array_equal(first["posterior"][name].values.ravel(), values.ravel())
+
+
+def test_any_array_reads_the_same_here_and_in_xarray():
+    variables = {
+        "flags": (("größe", "bare"), np.array([[True, False, True], [False, False, True]])),
+        "turned": (("bare", "größe"), np.array([[1, np.nan, 3], [4, 5, -np.inf]], np.float32).T),
+        "nothing": (("empty",), np.zeros(0)),
+    }
+    group = Group(variables, {"größe": ["a/b", "é"]}, {"names": ["u", "v"]})
+    content = io.BytesIO(file_image({}, {"g": group}))
+    xr.testing.assert_identical(xr.load_dataset(content, engine="h5netcdf", group="g"), xr.Dataset(*group))
+    with h5py.File(content) as file:
+        xr.testing.assert_equal(xr.Dataset(*read_group(file["g"])), xr.Dataset(*group))
