@@ -156,7 +156,7 @@ class LinearModel(Model[LinearSetup]):
         names = design.names([*self.parameters, *(["alpha"] if isinstance(self.alpha, Prior) else [])])
         weights = Weights.of(
             design,
-            standardised,
+            standardised.scaling(self.alpha),
             names,
             location=origin(design),
             spread=spread,

@@ -140,7 +140,7 @@ class Logistic(Model[LogisticSetup]):
         names = design.names(["alpha"] if isinstance(self.alpha, Prior) else [])
         weights = Weights.of(
             design,
-            _for_logits(standardised, design),
+            _for_logits(standardised, is_widened=self.alpha is None),
             names,
             location=0.0,
             spread=1.0,
@@ -177,7 +177,7 @@ def _factor(design: Design, table: Table) -> Factor:
     return merged(Factor.of(matrix) for _, matrix in design.blocks(table))
 
 
-def _for_logits(standardised: Standardised, design: Design) -> Standardised:
+def _for_logits(standardised: Standardised, is_widened: bool) -> np.ndarray:
     """The default prior's scales.
 
     Whitening would expect as much of every direction of the design, however slight, and labels carry too little
@@ -185,7 +185,9 @@ def _for_logits(standardised: Standardised, design: Design) -> Standardised:
     just those directions in which they almost cancel are widened, enough that the prior cannot fight clear data.
     The intercept's prior is twice as wide as a slope's, since a rare class puts it far from zero.
     """
+    design = standardised.design
     by_term = standardised.by_term * np.append(1.0 + design.has_intercept, np.ones(len(design.columns) - 1))
-    stretches, directions = np.linalg.eigh(np.linalg.solve(standardised.by_term, standardised.whitened))
-    widened = (directions * np.maximum(_LEAST_SHARE * stretches, 1.0)) @ directions.T
-    return replace(standardised, by_term=by_term, whitened=by_term @ widened)
+    if not is_widened:
+        return by_term
+    directions, stretches, _ = np.linalg.svd(np.linalg.solve(standardised.by_term, standardised.whitened))
+    return by_term @ (directions * np.maximum(_LEAST_SHARE * stretches, 1.0)) @ directions.T

@@ -82,7 +82,7 @@ class Multilevel(LinearModel):
         spread = max(population.spread, *(float(np.sqrt(np.mean(each**2))) for each in means))
         weights = Weights.of(
             design,
-            Standardised.of(design, population.summary.factor),
+            Standardised.of(design, population.summary.factor).scaling(self.alpha),
             list(population.weights.names),
             location=origin(design),
             spread=spread,

@@ -10,7 +10,6 @@ from ..tables.design import Design
 from ..tables.errors import PosterityError, choices
 from .priors import Prior, normal_log_density
 from .scales import Scale
-from .standardising import Standardised
 
 WEAK_SD = 2.5
 
@@ -36,7 +35,7 @@ class Weights:
     def of(
         cls,
         design: Design,
-        standardised: Standardised,
+        scaling: np.ndarray,
         names: list[str],
         *,
         location: float,
@@ -45,13 +44,12 @@ class Weights:
         priors: Mapping[str, Prior],
         standardize: bool,
     ) -> "Weights":
-        """`location` and `spread` are those of the quantity that the weights predict."""
+        """`scaling` takes standardised weights to working ones; `location` and `spread` are of what they predict."""
         given, tied = _matched(priors, design, names)
         own = [position for position, _ in given]
         width, first = len(names), int(design.has_intercept)
         rest = sorted(set(range(width)) - set(own))
-        # Ridge shrinkage works through the correlation between terms, so whitening would defeat a stated alpha.
-        to_working = spread * (standardised.whitened if alpha is None else standardised.by_term)
+        to_working = spread * scaling
         to_raw = design.to_raw @ to_working
         level = location if first and 0 not in own and standardize else 0.0
         shared = np.full(len(rest), alpha is not None or not standardize)

@@ -57,7 +57,7 @@ def columns_of(terms: Sequence[Term], inputs: Mapping[Expression, Input], degree
             names = []
             for (factor, power, reduced), part in zip(factors, reversed(parts), strict=True):
                 names.append(_name(factor, power, part, reduced, inputs))
-                for atom, times in factor.powers().items():
+                for atom, times in factor.powers.items():
                     powers[positions[atom], part] += times * power
             monomial = tuple(sorted((*atom, power) for atom, power in powers.items()))
             columns.append(Column(":".join(names) or "Intercept", term, monomial))
@@ -65,7 +65,7 @@ def columns_of(terms: Sequence[Term], inputs: Mapping[Expression, Input], degree
 
 
 def _is_number(factor: Expression, inputs: Mapping[Expression, Input]) -> bool:
-    atoms = [inputs[atom] for atom in factor.powers()]
+    atoms = [inputs[atom] for atom in factor.powers]
     if factor not in inputs and (text := [atom.label for atom in atoms if atom.levels is not None]):
         raise PosterityError(f"{factor.text} needs numbers, but {text[0]!r} holds labels. Use it outside I().")
     return all(atom.levels is None for atom in atoms) and factor.function not in functions.BASES

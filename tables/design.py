@@ -47,7 +47,7 @@ class Design:
         """Learn the basis of a formula's ordinary terms. Group terms are left to the caller."""
         written = formula.response if response else None
         factors = list(dict.fromkeys(factor for term in formula.terms for factor in term))
-        atoms = list(dict.fromkeys(atom for factor in factors for atom in factor.powers()))
+        atoms = list(dict.fromkeys(atom for factor in factors for atom in factor.powers))
         raw = [column(name) for name in dict.fromkeys(name for factor in factors for name in factor.columns)]
         outcomes = [written] if written else []
         states = learn_states([*factors, *outcomes], rows)

@@ -9,6 +9,7 @@ from ...tables.errors import PosterityError
 
 # Columns whose sizes differ by more than this need Jacobi's SVD to keep the small singular values accurate.
 _GRADED = 1e6
+_ORTHOGONAL = 1e-14  # As nearly as an SVD's own vectors are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,10 @@ def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """U, s and V with a column for every column of the matrix; directions beyond its rows have s = 0."""
     rows, width = matrix.shape
     sizes = _sizes(matrix)
+    if rows >= width and sizes.min() > 0:  # As under the default prior, the columns may be orthogonal already.
+        left = matrix / sizes
+        if abs(left.T @ left - np.eye(width)).max() < _ORTHOGONAL:
+            return left, sizes, np.eye(width)
     if rows and sizes.max() > _GRADED * sizes[sizes > 0].min(initial=np.inf):
         from scipy.linalg.lapack import dgejsv
 
