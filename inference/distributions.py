@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..models.priors import normal_log_density, student_log_density
 
 _TINY = 1e-150
 _MANY_ROWS = 200
+_NEAR = 2e-3  # In sds. An expansion to second order leaves about its cube.
 
 
 def log_sum_exp(terms: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -52,7 +54,8 @@ class ScaleMixture:
     `weights` is a single column.
 
     A finite mixture stands in for a continuous one, whose tails it cannot show, so these are stated: moments exist
-    below the order `moment_limit`, and E exp(r t) exists for |r| below `rate_limit`.
+    below the order `moment_limit`, and E exp(r t) exists for |r| below `rate_limit`. `typical` is a single
+    row that the others nearly repeat, but for a shift and a stretch; it saves solving for each one's quantiles.
     """
 
     weights: np.ndarray
@@ -61,6 +64,7 @@ class ScaleMixture:
     nu: np.ndarray | None = None
     moment_limit: float = math.inf
     rate_limit: np.ndarray | float = math.inf
+    typical: "ScaleMixture | None" = None
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean = self._average(self.loc)
@@ -103,34 +107,56 @@ class ScaleMixture:
     def quantile(self, q: float) -> np.ndarray:
         if len(self.weights) == 1:
             return (self.loc + self.scale * self._standard(q))[0]
+        if self.typical:
+            return self._from_typical(self.typical, q)
         if self.loc.shape[1] < _MANY_ROWS or self.scale.shape != self.loc.shape or self.nu is not None:
             return self._solved(q)
-        # Rows often differ only by a shift and a stretch. Solve one, and see where each component then stands: the
-        # same standing in another row brackets its quantile, and where the bracket is narrow one Newton step from the
-        # first row's densities is good to its square.
-        first = self._rows([int(np.isfinite(self.loc[0]).argmax())])
-        scale = np.maximum(first.scale, _TINY)
-        standing = (first._solved(q) - first.loc) / scale
-        each = standing * self.scale
-        each += self.loc
-        shares = (self.weights * np.exp(-0.5 * standing**2) / scale)[:, 0]
-        with np.errstate(invalid="ignore"):
-            found = shares / shares.sum() @ each
-            wide = np.flatnonzero(~(np.ptp(each, axis=0) <= 3e-5 * self.scale[shares.argmax()]))
-        if len(wide):
-            found[wide] = self._rows(wide)._solved(q)
+        return self._from_typical(self._rows([int(np.isfinite(self.loc[0]).argmax())]), q)
+
+    def _from_typical(self, typical: "ScaleMixture", q: float) -> np.ndarray:
+        """Put each component where it stands at the typical row's quantile, and expand the CDF about those points."""
+        standing, shares, slopes = typical._standing(q)
+        with np.errstate(all="ignore"):
+            gaps = standing * self.scale
+            gaps += self.loc
+            found = shares @ gaps
+            gaps -= found
+            gaps /= self.scale
+            excess = slopes[0] @ gaps
+            excess += slopes[1] @ np.square(gaps, out=gaps)
+            found += excess * (shares @ self.scale)
+            is_near = gaps.max(axis=0) <= _NEAR**2
+        if not is_near.all():
+            far = np.flatnonzero(~is_near)
+            found[far] = self._rows(far)._solved(q, found[far])
         return found
 
-    def _rows(self, rows: np.ndarray | list[int]) -> "ScaleMixture":
-        return replace(self, loc=self.loc[:, rows], scale=self.scale[:, rows])
+    def _standing(self, q: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At one row's quantile: each component's z and share of the density, and the expansion's coefficients."""
+        if q not in self._standings:
+            scale = np.maximum(self.scale, _TINY)
+            z = (self._solved(q) - self.loc) / scale
+            heights = self.weights * np.exp(-0.5 * z**2)
+            with np.errstate(invalid="ignore"):
+                shares, slopes = heights / scale / np.sum(heights / scale), np.hstack([heights, heights * z / 2]).T
+                self._standings[q] = z, shares[:, 0], slopes / heights.sum()
+        return self._standings[q]
 
-    def _solved(self, q: float) -> np.ndarray:
+    @cached_property
+    def _standings(self) -> dict[float, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return {}
+
+    def _rows(self, rows: np.ndarray | list[int]) -> "ScaleMixture":
+        return replace(self, loc=self.loc.take(rows, axis=1), scale=self.scale.take(rows, axis=1))
+
+    def _solved(self, q: float, start: np.ndarray | None = None) -> np.ndarray:
         if q > 0.5:  # The upper tail is the lower tail of the mirror image, where a CDF keeps its digits.
-            return -replace(self, loc=-self.loc)._solved(1 - q)
+            return -replace(self, loc=-self.loc)._solved(1 - q, None if start is None else -start)
         each = self.loc + self.scale * self._standard(q)
-        centre = self._average(self.loc)
-        width = np.sqrt(self._average(self.scale**2 + (self.loc - centre) ** 2))
-        start = centre + width * self._standard(q).mean()
+        if start is None or not np.isfinite(start).all():
+            centre = self._average(self.loc)
+            width = np.sqrt(self._average(self.scale**2 + (self.loc - centre) ** 2))
+            start = centre + width * self._standard(q).mean()
         return invert(self._cdf_and_pdf, q, start, each.min(axis=0), each.max(axis=0))
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:

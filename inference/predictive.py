@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -59,7 +59,8 @@ class NumericPredictive(Predictive):
 
     `block` gives the distributions of the transformed response on a slice of rows, each of about `width` numbers; they
     are made on demand, so memory does not grow with rows x components. Where the rows' joint distribution or the far
-    tails can be had more exactly than a block shows them, `joint_sample` and `tail_logpdf` take over.
+    tails can be had more exactly than a block shows them, `joint_sample` and `tail_logpdf` take over; and
+    `centre` does where the mean of the transformed response exists and is quicker to find alone.
     """
 
     block: Callable[[slice], Distribution]
@@ -68,10 +69,13 @@ class NumericPredictive(Predictive):
     seed: int | None = None
     joint_sample: Callable[[int, np.random.Generator], np.ndarray] | None = None
     tail_logpdf: Callable[[slice, np.ndarray], np.ndarray] | None = None
+    centre: Callable[[slice], np.ndarray] | None = field(default=None, kw_only=True)
 
     @property
     def mean(self) -> np.ndarray:
         """Of y, for each row. It raises where the tails are too heavy for one."""
+        if self.centre and not self.response.steps:
+            return self.transformed_mean
         return self._existing("mean", self.moments[0])
 
     @property
@@ -79,9 +83,11 @@ class NumericPredictive(Predictive):
         """Of y, for each row, likewise."""
         return np.sqrt(self._existing("sd", self.moments[1]))
 
-    @property
+    @cached_property
     def transformed_mean(self) -> np.ndarray:
         """The mean on the scale that the model describes, such as that of log y."""
+        if self.centre:
+            return np.concatenate([self.centre(rows) for rows in self._slices()])
         return self._collect(lambda _, block: block.moments()[0])
 
     @cached_property
@@ -158,6 +164,7 @@ class NumericPredictive(Predictive):
             extrapolated=self.extrapolated[rows],
             block=lambda part: self.block(shifted(part)),
             joint_sample=None,
+            centre=None,
             tail_logpdf=(lambda part, t: tails(shifted(part), t)) if tails else None,
         )
 

@@ -72,7 +72,7 @@ class ExactPosterior(LinearPosterior):
 
     def predict(self, table: Table, noise: bool, seed: int) -> NumericPredictive:
         design, table = self.setup.design, self.setup.design.select(table)
-        values = design.values(table)
+        values, mixture = design.values(table), self.mixture.shortened
 
         def joint_sample(count: int, rng: np.random.Generator) -> np.ndarray:
             draws = self.draw(count, rng)
@@ -81,12 +81,13 @@ class ExactPosterior(LinearPosterior):
         return NumericPredictive(
             table.frame.index,
             design.extrapolated(table),
-            block=lambda rows: self.mixture.shortened.predictive(design.matrix(values, rows), noise),
-            width=max(len(self.mixture.shortened.weights), len(design.columns) // 2),
+            block=lambda rows: mixture.predictive(design.matrix(values, rows), noise),
+            width=max(len(mixture.weights), len(design.columns) // 2),
             response=design.response,
             seed=seed,
             joint_sample=joint_sample,
             tail_logpdf=(lambda rows, t: self._logpdf(design.matrix(values, rows), t)) if noise else None,
+            centre=(lambda rows: mixture.mean(design.matrix(values, rows))) if mixture.moment_limit > 1 else None,
         )
 
     def evidence(self) -> Evidence:

@@ -114,9 +114,22 @@ class WeightMixture:
         growth = noise + ((variances * self.beta).min(axis=0) if self._follows_noise else 0.0)
         with np.errstate(divide="ignore", invalid="ignore"):
             rate_limit = np.where(growth > 0, 1 / (self.marginal.noise.gaussian_tail * np.sqrt(growth)), np.inf)
-        scale = np.sqrt(variances + 1 / self.beta if noise else variances)
-        limit = self.moment_limit if noise else self._weights_limit
-        return ScaleMixture(self.weights, means, scale, moment_limit=limit, rate_limit=rate_limit)
+        if noise:
+            variances += 1 / self.beta
+        limit, typical = (self.moment_limit, self._noise) if noise else (self._weights_limit, None)
+        return ScaleMixture(self.weights, means, np.sqrt(variances, out=variances), None, limit, rate_limit, typical)
+
+    def mean(self, matrix: np.ndarray) -> np.ndarray:
+        """Of the curve, at rows of the working basis."""
+        return self.marginal.setup.weights.level + matrix @ self._mean_weights
+
+    @cached_property
+    def _mean_weights(self) -> np.ndarray:
+        return np.sum([part.weighted_mean() for part in self.parts], axis=0)
+
+    @cached_property
+    def _noise(self) -> ScaleMixture:
+        return ScaleMixture(self.weights, np.zeros(self.beta.shape), self.beta**-0.5)
 
     @cached_property
     def _follows_noise(self) -> bool:

@@ -36,6 +36,11 @@ class Nodes:
         """The means and variances of y(x) at rows of the working basis."""
         return self._moments(*self._project(matrix))
 
+    def weighted_mean(self) -> np.ndarray:
+        """These nodes' part in the posterior mean of the working weights."""
+        weights = np.exp(self.log_weights)
+        return weights.sum() * self._working[1] + self._working[0] @ (weights @ self.conditional[0])
+
     def left_out(self, matrix: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Training rows' residuals, and one minus their leverages.
 
@@ -55,11 +60,14 @@ class Nodes:
         return residual + (held * spectrum.projection[spanned]) @ left.T, slack + held @ squares.T
 
     def _project(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.weights.level + matrix @ self._working[1], matrix @ self._working[0]
+        return self.weights.level + matrix @ self._working[1], (self._working[0].T @ matrix.T).T
 
     def _moments(self, offset: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Overwrites the loadings."""
         means, variances = self.conditional
-        return offset + means @ loadings.T, variances @ (loadings**2).T
+        centres = means @ loadings.T
+        centres += offset
+        return centres, variances @ np.square(loadings, out=loadings).T
 
 
 def stacked(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
