@@ -1,6 +1,7 @@
 """What a benchmark is, and the data and peers that several of them share."""
 
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,8 @@ Side = Callable[[], Callable[[], Any]]
 
 PENGUINS = Path(__file__).parent.parent / "examples" / "penguins.csv"
 POSTERITY = [sys.executable, "-m", "posterity"]
+# 4,000 draws as two chains on two cores, which is nutpie's fastest layout here.
+NUTPIE = {"draws": 2000, "chains": 2, "cores": 2, "progressbar": False, "random_seed": 1}
 
 
 @dataclass(frozen=True)
@@ -69,19 +72,33 @@ def of_degree(response: str, degree: int) -> str:
     return f"{response} ~ 1" + "".join(f" + p{k}" for k in range(1, degree + 1))
 
 
-def bambi_fit(formula: str, frame: pd.DataFrame, log_likelihood: bool = False, **model: Any) -> Any:
-    """4,000 draws by Bambi on nutpie, as two chains on two cores, which is its fastest layout here."""
-    import bambi
-
+def hush() -> None:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
+
+
+def bambi_fit(formula: str, frame: pd.DataFrame, log_likelihood: bool = False, **model: Any) -> Any:
+    import bambi
+
+    hush()
     built = bambi.Model(formula, frame, **model)
-    tree = built.fit(draws=2000, chains=2, cores=2, inference_method="nutpie", progressbar=False, random_seed=1)
+    tree = built.fit(inference_method="nutpie", **NUTPIE)
     if log_likelihood:
         built.compute_log_likelihood(tree)
     return tree
 
 
-def process(*command: str) -> Callable[[], Any]:
-    """A whole process as a job."""
-    return lambda: subprocess.run(command, check=True, capture_output=True, cwd=scratch().name)
+def process(*command: str, cwd: str | None = None) -> Callable[[], Any]:
+    """A whole process as a job, which gives the resources that it used."""
+
+    def job() -> Any:
+        with subprocess.Popen(
+            command, cwd=cwd or scratch().name, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ) as child:
+            errors = child.stderr.read()
+            _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            raise RuntimeError(errors.decode())
+        return usage
+
+    return job

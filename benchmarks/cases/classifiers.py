@@ -1,16 +1,13 @@
-"""Generative classifiers against scikit-learn's point estimates, and against NUTS on their own PyMC model."""
+"""Generative classifiers against scikit-learn's point estimates."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import PENGUINS, Case
+from harness import Case
 
-SPECIES = "species ~ bill_length_mm + bill_depth_mm + flipper_length_mm + body_mass_g"
 PEERS = {"shared": 'scikit-learn LDA, solver="lsqr"', "full": "scikit-learn QDA", "diagonal": "scikit-learn GaussianNB"}
 
 
@@ -50,29 +47,6 @@ def one_pass(covariance: str, leaves_out: bool) -> Callable[[], Any]:
     return (lambda: fit.posterior.leave_one_out(fit.rows)) if leaves_out else (lambda: fit.predict(frame).proba)
 
 
-def penguin_draws() -> Callable[[], Any]:
-    import posterity as po
-
-    frame = pd.read_csv(PENGUINS)
-    return lambda: po.fit(po.GaussianClassifier(SPECIES, "full"), frame, seed=1).idata
-
-
-def penguin_nuts() -> Callable[[], Any]:
-    import pymc as pm
-
-    import posterity as po
-
-    logging.disable(logging.WARNING)
-    warnings.simplefilter("ignore")
-    frame = pd.read_csv(PENGUINS)
-
-    def job() -> Any:
-        with po.GaussianClassifier(SPECIES, "full").build(frame):
-            return pm.sample(2000, chains=2, cores=2, nuts_sampler="nutpie", progressbar=False, random_seed=1)
-
-    return job
-
-
 CASES = [
     *(
         Case(
@@ -94,5 +68,4 @@ CASES = [
         )
         for covariance in PEERS
     ),
-    Case("Classifier, full covariance: 4,000 draws on penguins", penguin_draws, penguin_nuts, "PyMC with nutpie", 100),
 ]

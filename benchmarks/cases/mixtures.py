@@ -1,7 +1,5 @@
 """Gaussian mixtures, against the model as an analyst would write it for PyMC and nutpie."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -29,34 +27,10 @@ def ours(rows: int, columns: int, components: int) -> Callable[[], Any]:
 
 
 def by_pymc(rows: int, columns: int, components: int) -> Callable[[], Any]:
-    """Ordered means keep the labels fixed, and the chains start at the true centres."""
-    import pymc as pm
-    import pytensor.tensor as pt
+    from pymc_peers import mixture, sample
 
-    logging.disable(logging.WARNING)
-    warnings.simplefilter("ignore")
     x = clusters(rows, columns, components).to_numpy()
-    ordered = {"transform": pm.distributions.transforms.ordered, "initval": 4.0 * np.arange(components)}
-
-    def job() -> Any:
-        with pm.Model():
-            weight = pm.Dirichlet("weight", np.full(components, 2.0))
-            first = pm.Normal("first", x[:, 0].mean(), 2.5 * x[:, 0].std(), shape=components, **ordered)
-            if columns == 1:
-                pm.NormalMixture("y", weight, first, pm.HalfNormal("sd", x.std(), shape=components), observed=x[:, 0])
-            else:
-                rest = pm.Normal(
-                    "rest", x[:, 1:].mean(axis=0), 2.5 * x[:, 1:].std(axis=0), shape=(components, columns - 1)
-                )
-                mean, sd = pt.concatenate([first[:, None], rest], axis=1), pm.HalfNormal.dist(x.std(), shape=columns)
-                roots = [
-                    pm.LKJCholeskyCov(f"root_{k}", 2, columns, sd, store_in_trace=False)[0] for k in range(components)
-                ]
-                parts = [pm.MvNormal.dist(mean[k], chol=root) for k, root in enumerate(roots)]
-                pm.Mixture("y", weight, parts, observed=x)
-            return pm.sample(2000, chains=2, cores=2, nuts_sampler="nutpie", progressbar=False, random_seed=1)
-
-    return job
+    return lambda: sample(mixture(x, components))
 
 
 CASES = [

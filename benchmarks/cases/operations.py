@@ -35,31 +35,6 @@ def ols(rows=2000):
     return smf.ols(additive(5), linear_frame(rows, 5)).fit()
 
 
-def in_a_loop(predict):
-    rows = linear_frame(200, 5, seed=1).to_dict("records")
-    return lambda: [predict(row) for row in rows]
-
-
-def one_at_a_time():
-    fit = fitted()
-    return in_a_loop(lambda row: fit.predict(row).interval(0.9))
-
-
-def ols_one_at_a_time():
-    fit = ols()
-    return in_a_loop(lambda row: fit.get_prediction(row).conf_int(obs=True, alpha=0.1))
-
-
-def many():
-    fit, new = fitted(), linear_frame(1_000_000, 5, seed=1)
-    return lambda: fit.predict(new).interval(0.9)
-
-
-def ols_many():
-    fit, new = ols(), linear_frame(1_000_000, 5, seed=1)
-    return lambda: fit.get_prediction(new).conf_int(obs=True, alpha=0.1)
-
-
 def with_levels():
     frame = linear_frame(20_000, 2)
     return frame.assign(g=[f"level {k % 1000}" for k in range(len(frame))])
@@ -107,42 +82,6 @@ def bayesian_ridge(rows, columns):
     return lambda: BayesianRidge().fit(frame.drop(columns="y"), frame["y"])
 
 
-def loo():
-    fit = fitted()
-    return lambda: fit.posterior.leave_one_out(fit.rows)
-
-
-def arviz_loo():
-    import arviz as az
-
-    return partial(az.loo, fitted().idata.load())
-
-
-def arviz_checks():
-    import arviz as az
-
-    tree = fitted().idata_with("log_likelihood", "posterior_predictive", "log_prior").load()
-    return lambda: (az.loo_pit(tree), az.psense(tree))
-
-
-def checks():
-    return lambda: fitted().check()
-
-
-def save_and_load():
-    import posterity as po
-
-    fit, path = fitted(), scratch_path("fit.nc")
-    return lambda: (fit.save(path), po.load(path))
-
-
-def arviz_save_and_load():
-    import xarray as xr
-
-    tree, path = fitted().idata_with(), scratch_path("fit.nc")
-    return lambda: (tree.to_netcdf(path), xr.load_datatree(path))
-
-
 def predict_command(ours):
     import sys
 
@@ -185,8 +124,6 @@ CASES = [
         for shape in ((5000, 500), (100, 500))
     ),
     Case("posterior with 1,000 levels, 20,000 rows", levels, ols_levels, "statsmodels, least squares", 2),
-    Case("200 one-row predictions with intervals", one_at_a_time, ols_one_at_a_time, SM, 2),
-    Case("1,000,000 predictions with intervals", many, ols_many, SM, 2),
     Case(
         "`posterity predict`, 200,000 rows",
         partial(predict_command, True),
@@ -194,7 +131,4 @@ CASES = [
         "statsmodels script",
         2,
     ),
-    Case("LOO of 2,000 rows", loo, arviz_loo, "ArviZ, given the draws", 100),
-    Case("fit and every check, 2,000 rows", checks, arviz_checks, "ArviZ LOO-PIT and sensitivity", 2),
-    Case("save and load a whole fit", save_and_load, arviz_save_and_load, "xarray, draws only"),
 ]
