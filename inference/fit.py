@@ -145,13 +145,16 @@ class Fit:
         `noise=False` is the curve itself. `class_priors` maps each class to its share of the new rows, where that is
         not its share of the training rows.
         """
-        seed = int(np.random.SeedSequence([self.seed, 1]).generate_state(1)[0])
-        predictive = self.posterior.predict(self.posterior.new_rows(new), noise, seed)
+        predictive = self.posterior.predict(self.posterior.new_rows(new), noise, self._prediction_seed)
         if class_priors is None:
             return predictive
         if not isinstance(predictive, ClassPredictive):
             raise NotAvailable("class_priors is for a model that gives class probabilities. Leave it out.")
         return predictive.with_priors(class_priors)
+
+    @cached_property
+    def _prediction_seed(self) -> int:
+        return int(np.random.SeedSequence([self.seed, 1]).generate_state(1)[0])
 
     def group_effects(self, prob: float = 0.9) -> pd.DataFrame:
         """Each group's departure from the population's coefficients, with its interval."""

@@ -90,16 +90,22 @@ def fit_own(model: Any, data: Any, request: Request) -> Fit:
         from .own.adopt import adopt
 
         return adopt(model, data, seed=request.seed)
-    if not any(kind.__module__.startswith("pymc.") and kind.__name__ == "Model" for kind in type(model).__mro__):
-        raise PosterityError(
-            f"po.fit takes a catalog model, as in po.Regression('y ~ x'), or a pm.Model, not {type(model).__name__}."
-        )
-    if data is not None:
-        raise PosterityError("A pm.Model carries its own data: call po.fit(model) without any.")
+    require_own_model("po.fit", model, data)
     from .own.solver import solve_own
 
     posterior, rows = solve_own(model, request)
     return Fit(model, posterior, request, rows.account, rows)
+
+
+def require_own_model(function: str, model: Any, data: Any) -> None:
+    """What is not a catalog model must be a `pm.Model`, which is known without importing PyMC."""
+    if not any(kind.__module__.startswith("pymc.") and kind.__name__ == "Model" for kind in type(model).__mro__):
+        raise PosterityError(
+            f"{function} takes a catalog model, as in po.Regression('y ~ x'), or a pm.Model, "
+            f"not {type(model).__name__}."
+        )
+    if data is not None:
+        raise PosterityError(f"A pm.Model carries its own data: call {function}(model) without any.")
 
 
 def checked_request(method: str, draws: int, seed: int | None) -> Request:

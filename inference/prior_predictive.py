@@ -13,7 +13,7 @@ from ..tables import limits
 from ..tables.errors import PosterityError
 from ..tables.read import as_table
 from ..tables.rows import Rows
-from .fitting import checked_request, fit_rows
+from .fitting import checked_request, fit_rows, require_own_model
 from .posterior import Request, chains_for
 from .solvers import solver_for
 
@@ -41,10 +41,7 @@ def prior_predictive(model: Any, data: Any = None, draws: int = 500, seed: int |
         rows = shared_rows([model], as_table(data))[0]
         _require_room(request, len(rows))
         return xr.DataTree.from_dict(_of_catalog(model, rows, request))
-    if not any(kind.__module__.startswith("pymc.") and kind.__name__ == "Model" for kind in type(model).__mro__):
-        raise PosterityError(f"po.prior_predictive takes a catalog model or a pm.Model, not {type(model).__name__}.")
-    if data is not None:
-        raise PosterityError("A pm.Model carries its own data: call po.prior_predictive(model) without any.")
+    require_own_model("po.prior_predictive", model, data)
     return xr.DataTree.from_dict(_simulated(model, request))
 
 

@@ -3,70 +3,114 @@
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import posterity as po
 from posterity.tables import limits
 from posterity.tables.errors import PosterityError
 from posterity.tables.options import ReadOptions
 
+if TYPE_CHECKING:
+    from posterity.inference.comparison.folds import Folds
+    from posterity.models.base import Model
+    from posterity.tables.source import Source
+
 Data = Annotated[str, Argument(help="A CSV, TSV, xlsx, Parquet or JSON Lines file, a folder, or - for standard input.")]
 Formulas = Annotated[list[str], Argument(help="One or more formulas, such as 'y ~ x + g'.")]
-Models = Annotated[
-    list[str] | None, Option("--model", "-m", help="A name from `posterity models`. By default the response decides.")
-]
-Degree = Annotated[str | None, Option(help="The polynomial's degree: 3, or a sweep such as 0..9 or 1,2,5.")]
-Alpha = Annotated[str | None, Option(help="The weight precision: 1, or a sweep such as 0.01,1,100.")]
-Components = Annotated[str | None, Option(help="The mixture's components: 2, or a sweep such as 1..5.")]
-Method = Annotated[str, Option(help="auto, exact, nuts, laplace, ml, map or evidence.")]
-Draws = Annotated[int, Option(help="Posterior draws, over all chains.")]
-Seed = Annotated[int | None, Option(help="Feeds draws, predictions and folds.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to share the work out.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-FoldCount = Annotated[int | None, Option("--folds", help="Add k-fold cross-validation.")]
-Stratify = Annotated[bool, Option("--stratify", help="Spread the response evenly over the folds.")]
-Group = Annotated[str | None, Option(help="Keep this column's rows together in folds, and rank by them.")]
-Time = Annotated[str | None, Option(help="Run the folds forward in this column, and rank by them.")]
-Test = Annotated[str | None, Option(help="A file of held-out rows to score.")]
 Loss = Annotated[
     str | None, Option(help="A matrix file (rows true, columns decided), or squared, absolute, quantile:0.9, ...")
 ]
 RejectBelow = Annotated[float | None, Option(help="Reject a row whose largest class probability is at or below this.")]
 
-_READING = {
-    "sheet": Annotated[str | None, Option(help="A workbook's sheet, by name or number.")],
-    "missing": Annotated[list[str] | None, Option(help="A spelling of a missing value. Repeatable.")],
-    "separator": Annotated[str | None, Option(help="The character between cells, or 'tab'.")],
-    "decimal": Annotated[str | None, Option(help="The decimal mark: . or ,")],
-    "encoding": Annotated[str | None, Option(help="The text encoding, such as cp1252.")],
-    "dates": Annotated[str | None, Option(help="The order in dates: dmy, mdy or ymd.")],
-    "header": Annotated[int | None, Option(help="The line of the column names, from 1.")],
-}
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file."""
+
+    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or number.")] = None
+    missing: Annotated[list[str] | None, Option(help="A spelling of a missing value. Repeatable.")] = None
+    separator: Annotated[str | None, Option(help="The character between cells, or 'tab'.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1252.")] = None
+    dates: Annotated[str | None, Option(help="The order in dates: dmy, mdy or ymd.")] = None
+    header: Annotated[int | None, Option(help="The line of the column names, from 1.")] = None
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(**vars(self))
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading flags, which reach it together as its last, keyword-only, parameter `reading`."""
+@dataclass(frozen=True)
+class Choice:
+    """Which models to fit."""
+
+    model: Annotated[
+        list[str] | None,
+        Option("--model", "-m", help="A name from `posterity models`. By default the response decides."),
+    ] = None
+    degree: Annotated[str | None, Option(help="The polynomial's degree: 3, or a sweep such as 0..9 or 1,2,5.")] = None
+    alpha: Annotated[str | None, Option(help="The weight precision: 1, or a sweep such as 0.01,1,100.")] = None
+    components: Annotated[str | None, Option(help="The mixture's components: 2, or a sweep such as 1..5.")] = None
+
+    def models(self, source: "Source", formulas: list[str], one: bool = False) -> dict[str, "Model"]:
+        from posterity.inference.candidates import candidates
+
+        given = {"degree": (self.degree, int), "alpha": (self.alpha, float), "components": (self.components, int)}
+        settings = {name: _values(name, text, kind) for name, (text, kind) in given.items() if text is not None}
+        return candidates(source, formulas, self.model or [], settings, one)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How to score them beyond leave-one-out."""
+
+    folds: Annotated[int | None, Option("--folds", help="Add k-fold cross-validation.")] = None
+    stratify: Annotated[bool, Option("--stratify", help="Spread the response evenly over the folds.")] = False
+    group: Annotated[str | None, Option(help="Keep this column's rows together in folds, and rank by them.")] = None
+    time: Annotated[str | None, Option(help="Run the folds forward in this column, and rank by them.")] = None
+    test: Annotated[str | None, Option(help="A file of held-out rows to score.")] = None
+
+    def scheme(self) -> "Folds | None":
+        if self.folds is None and not (self.stratify or self.group or self.time):
+            return None
+        return po.Folds(10 if self.folds is None else self.folds, self.stratify, self.group, self.time)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The keywords that `po.fit` and `po.compare` share."""
+
+    method: Annotated[str, Option(help="auto, exact, nuts, laplace, ml, map or evidence.")] = "auto"
+    draws: Annotated[int, Option(help="Posterior draws, over all chains.")] = 4000
+    seed: Annotated[int | None, Option(help="Feeds draws, predictions and folds.")] = None
+    scheduler: Scheduler = None
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a parameter's type be one of the groups above: Typer sees each field, and the command gets them together."""
+    own = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)
     def with_flags(**arguments: Any) -> None:
-        reading = ReadOptions(**{name: arguments.pop(name) for name in _READING})
-        command(**arguments, reading=reading)
+        made = {name: groups[name](**{key: arguments.pop(key) for key in members[name]}) for name in groups}
+        command(**arguments, **made)
 
-    own = list(inspect.signature(command).parameters.values())[:-1]
     flags = [
-        inspect.Parameter(k, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=v) for k, v in _READING.items()
+        flag.replace(kind=flag.KEYWORD_ONLY)
+        for name, each in own.items()
+        for flag in members.get(name, {name: each}).values()
     ]
-    with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}
+    with_flags.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {flag.name: flag.annotation for flag in flags}
     return with_flags
-
-
-def settings(degree: str | None, alpha: str | None, components: str | None) -> dict[str, list[Any]]:
-    """The values to sweep each model setting over."""
-    given = {"degree": (degree, int), "alpha": (alpha, float), "components": (components, int)}
-    return {name: _values(name, text, kind) for name, (text, kind) in given.items() if text is not None}
 
 
 def _values(name: str, text: str, kind: type) -> list[Any]:

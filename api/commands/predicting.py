@@ -7,10 +7,9 @@ from typer import Argument, Option
 import posterity as po
 from posterity.commands import options as shared
 from posterity.commands.output import note, print_json
-from posterity.tables.options import ReadOptions
 
 
-@shared.reads_files
+@shared.grouped
 def predict(
     fit: Annotated[str, Argument(help="A fit written by --save.")],
     new: shared.Data,
@@ -23,12 +22,11 @@ def predict(
     scheduler: shared.Scheduler = None,
     json: shared.Json = False,
     *,
-    reading: ReadOptions,
+    reading: shared.Reading,
 ) -> None:
     """Predict new rows from a saved fit, one row out for each row in, and decide if given a loss."""
     from posterity.inference.batches import Tally, predictions
     from posterity.inference.workers import connected
-    from posterity.reports.records import plain
     from posterity.tables.source import open_source
     from posterity.tables.write import refuse_overwrite, write_csv
 
@@ -36,8 +34,10 @@ def predict(
     loaded, tally, record = po.load(fit), Tally(), {}
     decision = {"loss": loss, "reject_below": reject_below, "reject_cost": reject_cost}
     with connected(scheduler) as client:
-        frames = predictions(loaded, open_source(new, reading, client), prob, keep or [], decision, tally)
+        frames = predictions(loaded, open_source(new, reading.options, client), prob, keep or [], decision, tally)
         if json and not output:
+            from posterity.reports.records import plain
+
             record = {"predictions": plain([row for frame in frames for row in frame.to_dict("records")])}
         else:
             write_csv(frames, output)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ...tables.errors import NotAvailable
-from ..classes import label_positions
+from ..accuracy import held_out_error, training_error
 from ..fit import SAMPLE_ROWS, Fit
 from ..posterior import standard_error
 
@@ -42,6 +42,7 @@ CRITERIA = {
     "error_train": Criterion("Training error", "lower", "Share of the fitted rows given the wrong class."),
     "error_loo": Criterion("Held-out error", "lower", "Share given the wrong class when left out.", "se_error"),
 }
+_ERRORS = {"numeric": ("rmse_train", "rmse_loo"), **dict.fromkeys(("class", "labels"), ("error_train", "error_loo"))}
 
 
 @dataclass
@@ -112,33 +113,14 @@ def scorecard(fit: Fit) -> Scorecard:
     card.attempt(("elpd_waic",), waic)
     card.attempt(("aic", "bic"), information)
     card.attempt(("log_evidence",), evidence)
-    if posterior.target.kind == "numeric":
-        card.attempt(("rmse_train", "rmse_loo"), lambda: _squared_errors(fit, card))
-    elif posterior.target.kind in ("class", "labels"):
-        card.attempt(("error_train", "error_loo"), lambda: _error_rates(fit, card))
+    if posterior.target.kind in _ERRORS:
+        card.attempt(_ERRORS[posterior.target.kind], lambda: _record_errors(fit, card))
     return card
 
 
-def _extent(fit: Fit) -> str:
-    return "all rows" if fit.rows_used <= SAMPLE_ROWS else f"a sample of {SAMPLE_ROWS:,} rows"
-
-
-def _squared_errors(fit: Fit, card: Scorecard) -> None:
-    table, centres = fit.sampled_rows, fit.sampled_left_out.mean
-    if centres is None:
-        raise NotAvailable("This fit has no point prediction for a row that is left out.")
-    observed, predictive = fit.posterior.observed_array(table), fit.predict(table)
-    # Both are the mean of the transformed response, taken back to y's scale.
-    for column, centre in (("rmse_train", predictive.transformed_mean), ("rmse_loo", centres)):
-        card.record(column, np.sqrt(np.mean((observed - predictive.response.inverse(centre)) ** 2)), _extent(fit))
-
-
-def _error_rates(fit: Fit, card: Scorecard) -> None:
-    table, log_proba = fit.sampled_rows, fit.sampled_left_out.log_proba
-    if log_proba is None:
-        raise NotAvailable("This fit has no class for a row that is left out.")
-    observed = fit.posterior.observed_array(table)
-    fitted = label_positions(fit.predict(table).label, fit.posterior.target.classes)
-    wrong = log_proba.argmax(axis=1) != observed
-    card.record("error_train", np.mean(fitted != observed), _extent(fit))
-    card.record("error_loo", wrong.mean(), _extent(fit), float(wrong.std() / np.sqrt(len(wrong))))
+def _record_errors(fit: Fit, card: Scorecard) -> None:
+    (fitted, left_out), error = _ERRORS[fit.posterior.target.kind], held_out_error(fit)[0]
+    extent = "all rows" if fit.rows_used <= SAMPLE_ROWS else f"a sample of {SAMPLE_ROWS:,} rows"
+    card.record(fitted, training_error(fit), extent)
+    binomial = math.sqrt(error * (1 - error) / len(fit.sampled_rows)) if CRITERIA[left_out].error else None
+    card.record(left_out, error, extent, binomial)
