@@ -1,4 +1,4 @@
-"""The models that Bambi lacks, as an analyst would write them for PyMC and nutpie."""
+"""The models that Bambi lacks, or is slow to build, as an analyst would write them for PyMC and nutpie."""
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,23 @@ def _root(name: str, x: np.ndarray):
 
 def _means(name: str, x: np.ndarray, count: int):
     return pm.Normal(name, x.mean(axis=0), 2.5 * x.std(axis=0), shape=(count, x.shape[1]))
+
+
+def linear(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, model_name: str) -> pm.Model:
+    """A regression, robust, multilevel or logistic model, on one matrix and with its levels indexed."""
+    outputs = (y.max() + 1,) if model_name == "logistic" and y.max() > 1 else ()
+    with pm.Model() as model:
+        mu = pm.Normal("intercept", 0, 2.5, shape=outputs) + x @ pm.Normal("w", 0, 2.5, shape=(x.shape[1], *outputs))
+        if groups is not None:
+            sd = pm.HalfNormal("sd", 2.5) if model_name == "multilevel" else 2.5
+            mu += sd * pm.Normal("effect", shape=groups.max() + 1)[groups]
+        if model_name == "logistic":
+            (pm.Categorical if outputs else pm.Bernoulli)("y", logit_p=mu, observed=y)
+        elif model_name == "robust":
+            pm.StudentT("y", pm.Gamma("nu", 2, 0.1), mu=mu, sigma=pm.HalfNormal("sigma", y.std()), observed=y)
+        else:
+            pm.Normal("y", mu, pm.HalfNormal("sigma", y.std()), observed=y)
+    return model
 
 
 def gaussians(x: np.ndarray, classes: np.ndarray, covariance: str) -> pm.Model:

@@ -28,7 +28,7 @@ def ours(family: str, rows: int, columns: int, method: str = "auto", reuse: bool
 
     def job() -> Any:
         if not reuse:
-            from posterity.inference.sampling.compiled import _compiled
+            from posterity.inference.sampling.programs import _compiled
 
             _compiled.clear()
         return po.fit(model, frames[next(calls) % 4], method=method, seed=1).idata

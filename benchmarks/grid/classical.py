@@ -29,18 +29,25 @@ def operations(problem: Problem) -> dict[str, Side]:
 
 
 def _least_squares(problem):
-    import statsmodels.formula.api as smf
+    from statsmodels.regression.linear_model import OLS
 
     powers = "".join(f" + I(x0 ** {k})" for k in range(2, DEGREE + 1)) * (problem.model == "polynomial")
+    is_wide = len(problem.numbers) > 100  # Its formula parser runs out of stack on 500 terms.
+
+    def inputs(rows):
+        return np.column_stack([np.ones(len(rows)), rows[problem.numbers]]) if is_wide else rows
+
+    def fit(rows):
+        model = OLS(rows["y"], inputs(rows)) if is_wide else OLS.from_formula(problem.formula() + powers, rows)
+        return model.fit()
 
     def limits(fitted, new, alpha):
-        return fitted.get_prediction(new).conf_int(obs=True, alpha=alpha)
+        return fitted.get_prediction(inputs(new)).conf_int(obs=True, alpha=alpha)
 
-    return lambda rows: smf.ols(problem.formula() + powers, rows).fit(), {
-        "predict": lambda fitted, new: fitted.predict(new),
-        "interval": partial(limits, alpha=0.1),
-        "decide": partial(limits, alpha=0.2),
-    }
+    uses = {"predict": lambda fitted, new: fitted.predict(inputs(new))}
+    if len(problem.numbers) < problem.shape.rows:  # Otherwise least squares has no intervals.
+        uses |= {"interval": partial(limits, alpha=0.1), "decide": partial(limits, alpha=0.2)}
+    return fit, uses
 
 
 def _covariance(problem):

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from harness import NUTPIE, Side, hush, of_degree, with_powers
 
-from .problems import BY_BAMBI, COMPONENTS, DEGREE, SAMPLED_PREDICTIONS, SIZES, Problem
+from .problems import COMPONENTS, DEGREE, LINEAR, SAMPLED_PREDICTIONS, SIZES, Problem
 
 DRAWS = ("chain", "draw")
 
@@ -19,7 +19,7 @@ class ByBambi:
     def __init__(self, problem, rows):
         import bambi
 
-        family = {"robust": "t", "logistic": "bernoulli" if problem.classes == 2 else "categorical"}
+        family = {"robust": "t", "logistic": "bernoulli"}
         self.problem, self.numeric = problem, problem.kind == "number"
         formula = problem.formula()
         if problem.model == "polynomial":
@@ -68,6 +68,9 @@ class ByPyMC:
         import pymc_peers
 
         name, x = self.problem.model, rows[self.problem.numbers].to_numpy()
+        if name in LINEAR:
+            y = pd.factorize(rows["y"])[0] if name == "logistic" else rows["y"].to_numpy()
+            return pymc_peers.linear(x, y, pd.factorize(rows["g"])[0] if "g" in rows else None, name)
         if name == "categorical":
             return pymc_peers.table(rows)
         if name == "mixture":
@@ -130,11 +133,11 @@ def report(peer):
 
 
 def operations(problem: Problem) -> dict[str, Side]:
-    """All of them at the three sizes. At other shapes only Bambi's fit, since the rest would run for hours."""
-    __import__("bambi" if problem.model in BY_BAMBI else "pymc")  # Part of a script's start.
+    """All of them at the three sizes. At other shapes only a linear model's fit, since the rest would take hours."""
+    __import__("bambi" if problem.suits_bambi else "pymc")  # Part of a script's start.
     hush()
     rows, new = cache(partial(pd.read_csv, "rows.csv")), cache(partial(pd.read_parquet, "new.parquet"))
-    peer, fitted = ByBambi if problem.model in BY_BAMBI else ByPyMC, []
+    peer, fitted = ByBambi if problem.suits_bambi else ByPyMC, []
 
     def fit():
         fitted[:] = [peer(problem, rows())]

@@ -3,7 +3,7 @@
 from rows import Figures, Row
 
 from .commands import has_rival
-from .problems import BY_BAMBI, SAMPLED, Problem
+from .problems import SAMPLED, Problem
 from .session import Session
 
 
@@ -31,7 +31,7 @@ def _row(problem: Problem, name: str, ours: Figures, peer: Figures | None, side:
 
 def _peer_name(problem: Problem, operation: str, side: str) -> str:
     if side == "mcmc":
-        sampler = "Bambi" if problem.model in BY_BAMBI else "PyMC"
+        sampler = "Bambi" if problem.suits_bambi else "PyMC"
         after = operation in ("LOO", "compare", "check", "report")
         return "xarray" if operation in ("save", "load") else f"{sampler}, ArviZ" if after else sampler
     if operation == "read" or problem.model == "categorical":

@@ -15,7 +15,7 @@ KINDS: dict[str, Kind] = {
 }
 SAMPLED = ("robust", "logistic", "mixture")  # The others have an exact answer.
 SAMPLED_PREDICTIONS = (*SAMPLED, "multilevel")  # No point estimate gives these models' predictions.
-BY_BAMBI = ("regression", "polynomial", "robust", "multilevel", "logistic")
+LINEAR = ("regression", "polynomial", "robust", "multilevel", "logistic")
 DEGREE = 3
 COMPONENTS = 2
 OPERATIONS = ("read", "fit", "predict", "interval", "LOO", "compare", "check", "decide", "report", "save", "load")
@@ -67,6 +67,11 @@ class Problem:
     @property
     def kind(self) -> Kind:
         return KINDS[self.model]
+
+    @property
+    def suits_bambi(self) -> bool:
+        """Bambi makes a variable of each term and a column of each level, so plain PyMC is quicker on wide models."""
+        return self.model in LINEAR and (self.size in SIZES or bool(self.shape.new_rows))
 
     @property
     def classes(self) -> int:

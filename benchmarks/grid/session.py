@@ -11,11 +11,11 @@ from pathlib import Path
 
 from timing import measure
 
-from .problems import BY_BAMBI, SAMPLED_PREDICTIONS, SIZES, Problem
+from .problems import LINEAR, SAMPLED_PREDICTIONS, SIZES, Problem
 
 _WARM_SECONDS = 0.3
 # Away from the three sizes a sampler may never finish. It is stopped, and its time is known only to be longer.
-PATIENCE = 45.0
+PATIENCE = 30.0
 
 Session = dict[str, dict[str, float]]
 
@@ -27,7 +27,7 @@ def sides(problem: Problem) -> list[str]:
     if problem.shape.new_rows:  # A million rows by 4,000 draws would take Bambi 32 GB.
         sampled = problem.shape.new_rows == 1 and problem.model in SAMPLED_PREDICTIONS
     else:
-        sampled = problem.model in BY_BAMBI and problem.shape.rows <= 5000
+        sampled = problem.model in LINEAR and problem.shape.rows <= 5000
     return ["ours", "classical", *["mcmc"] * sampled]
 
 
