@@ -2,12 +2,11 @@
 
 import secrets
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 from ..models.base import Model, shared_rows
 from ..tables import limits
-from ..tables.errors import PosterityError, choices, counted, named
+from ..tables.errors import PosterityError, check_count, choices, counted, named
 from ..tables.evaluation import Label, plain_label
 from ..tables.read import as_table
 from ..tables.rows import Rows
@@ -111,9 +110,6 @@ def require_own_model(function: str, model: Any, data: Any) -> None:
 def checked_request(method: str, draws: int, seed: int | None) -> Request:
     if method not in METHODS:
         raise PosterityError(f"There is no method {method!r}. {choices(str(method).lower(), METHODS)}")
-    if isinstance(draws, bool) or not isinstance(draws, Integral) or draws < 1:
-        raise PosterityError(f"draws must be a whole number from 1 up, not {draws!r}.")
+    draws = check_count("draws", draws)
     limits.require(draws, limits.DRAWS, "draws", "A few thousand are enough for most summaries.")
-    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
-        raise PosterityError(f"seed must be a whole number from 0 up, not {seed!r}.")
-    return Request(method, int(draws), secrets.randbelow(2**31) if seed is None else int(seed))
+    return Request(method, draws, secrets.randbelow(2**31) if seed is None else check_count("seed", seed, 0))

@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..tables import limits
-from ..tables.errors import NotAvailable, PosterityError
+from ..tables.errors import NotAvailable, PosterityError, check_count
 from ..tables.response import Response, Step
 from .distributions import Distribution
 
@@ -23,6 +23,13 @@ def check_probability(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise PosterityError(f"{name} must be a number between 0 and 1, such as 0.9, not {value!r}.")
     return float(value)
+
+
+def generator_for(n: int, width: int, seed: int | None) -> np.random.Generator:
+    """For n draws of `width` numbers each, once they are shown to fit in memory."""
+    size = check_count("n", n) * width
+    limits.require(size, limits.DRAWN_VALUES, "values to draw (n x the size of each)", "Ask for fewer at a time.")
+    return np.random.default_rng(seed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,10 +142,7 @@ class NumericPredictive(Predictive):
 
     def sample(self, n: int = 1000, seed: int | None = None) -> np.ndarray:
         """n x rows. Without a seed of its own it takes the fit's."""
-        if not isinstance(n, Integral) or n < 1:
-            raise PosterityError(f"n must be a whole number from 1 up, not {n!r}.")
-        limits.require(n * len(self), limits.DRAWN_VALUES, "values to draw (n x rows)", "Ask for fewer at a time.")
-        rng = np.random.default_rng(self.seed if seed is None else seed)
+        rng = generator_for(n, len(self), self.seed if seed is None else seed)
         if self.joint_sample:
             return self.response.inverse(self.joint_sample(n, rng))
         return self.response.inverse(self._collect(lambda _, block: block.sample(n, rng)))

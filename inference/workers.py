@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from ..tables.progress import progress
+
 
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
@@ -18,10 +20,18 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-def run[T](function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], client: Any) -> list[T]:
-    """`function(*job)` for each job, in order."""
+def run[T](function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], client: Any, label: str = "Fitting") -> list[T]:
+    """`function(*job)` for each job, in order, with a progress bar on a terminal if they take long."""
+    outcomes: Iterator[T]
     if client is None:
-        return [function(*job) for job in jobs]
-    from ..tables.cluster import results
+        outcomes = (function(*job) for job in jobs)
+    else:
+        from ..tables.cluster import results
 
-    return list(results(client, [partial(function, *job) for job in jobs]))
+        outcomes = results(client, [partial(function, *job) for job in jobs])
+    done: list[T] = []
+    with progress(label, len(jobs)) as report:
+        for outcome in outcomes:
+            done.append(outcome)
+            report(len(done))
+    return done

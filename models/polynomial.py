@@ -1,11 +1,10 @@
 """Polynomial curve fitting (Bishop, section 1.1)."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from ..tables import limits
 from ..tables.design import Design
-from ..tables.errors import PosterityError
+from ..tables.errors import check_count
 from ..tables.rows import Rows
 from .regression import Regression
 
@@ -27,9 +26,7 @@ class Polynomial(Regression):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.degree, bool) or not isinstance(self.degree, Integral) or self.degree < 0:
-            raise PosterityError(f"degree must be a whole number from 0 up, not {self.degree!r}.")
-        object.__setattr__(self, "degree", int(self.degree))
+        object.__setattr__(self, "degree", check_count("degree", self.degree, 0))
         limits.require(
             self.degree, limits.DEGREE, "powers (the degree)", "For more flexibility use a spline, bs(x, df=)."
         )

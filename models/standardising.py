@@ -107,6 +107,11 @@ class Standardised:
         return full
 
 
+def redundancy_notes(redundancy: str) -> tuple[str, ...]:
+    """What a fit says of a design that lacks full rank."""
+    return (f"The data do not fix every coefficient, as {redundancy}. The prior decides the rest.",) * bool(redundancy)
+
+
 def _span(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The singular values that are not rounding error, and their directions as rows."""
     _, singular, directions = np.linalg.svd(factor, full_matrices=False)

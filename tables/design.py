@@ -19,7 +19,7 @@ from .moments import Factor
 from .response import Response
 from .rows import Rows
 from .survey import Input, learn_states, survey
-from .table import Table, column_values
+from .table import Table
 
 _BLOCK_VALUES = 2**16  # A block of rows this size stays in the processor's cache.
 
@@ -88,8 +88,7 @@ class Design:
         """The columns of new data that prediction needs, checked."""
         labels = [each.label for each in self.predictors if each.levels is not None]
         table = table.select([each.label for each in self.predictors], labels)
-        for position, each in enumerate(self.predictors):
-            values = column_values(table.frame, position)
+        for each, values in zip(self.predictors, table.arrays.values(), strict=True):
             if (
                 each.levels is None
                 and values.dtype.kind in ("fi" if each.is_date else "M")

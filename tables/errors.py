@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class PosterityError(ValueError):
@@ -20,6 +21,13 @@ def named(subject: str) -> Iterator[None]:
         yield
     except PosterityError as error:
         raise type(error)(f"{subject}: {error}") from None
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    """An argument that must be a whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise PosterityError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

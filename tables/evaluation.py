@@ -12,7 +12,7 @@ import pandas as pd
 from . import functions
 from .errors import PosterityError
 from .expressions import Expression, function_name, unquoted
-from .table import Table, column_values
+from .table import Table
 
 Label = str | int | float | bool
 type Values = np.ndarray | pd.Categorical
@@ -42,7 +42,7 @@ def plain_label(label: Any) -> Label:
 
 def values_of(table: Table, name: str) -> Values:
     """A selected column as floats with NaN for a gap, or as labels. Dates count days from 1970."""
-    values = column_values(table.frame, table.headers[name])
+    values = table.arrays[name]
     if isinstance(values, pd.Categorical):
         return values
     if values.dtype.kind == "M":
@@ -56,9 +56,9 @@ def labels_of(expression: Expression, table: Table, states: States) -> pd.Catego
     """An expression's values as labels, whatever their type."""
     inner = expression.argument if expression.function == "C" else expression
     if isinstance(inner.node, ast.Name):
+        if isinstance(labels := table.arrays[inner.label], pd.Categorical):
+            return labels
         series = table.frame[inner.label]
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            return series.array
         return pd.Categorical(series.astype(str) if series.dtype.kind == "M" else series)
     return pd.Categorical(evaluate(inner, table, states))
 
@@ -76,7 +76,7 @@ def evaluate(expression: Expression, table: Table, states: States) -> Values:
     with np.errstate(all="ignore"):
         values = _Evaluator(expression, table, states).number(expression.node)
     values = np.broadcast_to(values, len(table)).astype(float)
-    gaps = np.any([pd.isna(column_values(table.frame, table.headers[name])) for name in expression.columns], axis=0)
+    gaps = np.any([pd.isna(table.arrays[name]) for name in expression.columns], axis=0)
     values[gaps] = np.nan
     if (bad := np.flatnonzero(~np.isfinite(values) & ~gaps)).size:
         cells = ", ".join(f"{name!r} is {table.frame[name].iloc[bad[0]]}" for name in expression.columns)

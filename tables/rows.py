@@ -12,7 +12,7 @@ import pandas as pd
 
 from .errors import NotAvailable, PosterityError, counted
 from .imprint import Imprint, digest
-from .table import Table, column_values
+from .table import Table
 
 if TYPE_CHECKING:
     from .source import Source
@@ -133,10 +133,10 @@ class Rows:
     def sample(self, most: int) -> Table:
         """At most `most` rows, in order: the same ones every time, however a file is chunked."""
         if self._table is not None:
-            return _thin(most, self._table)
+            return thinned(most, self._table)
         if ("sample", most) not in self.learnt:
-            chunks = self.map(partial(_thin, most))
-            self.learnt["sample", most] = reduce(lambda kept, more: _thin(most, joined(kept, more)), chunks)
+            chunks = self.map(partial(thinned, most))
+            self.learnt["sample", most] = reduce(lambda kept, more: thinned(most, joined(kept, more)), chunks)
         return self.learnt["sample", most]
 
     def _settle(self, account: Account) -> None:
@@ -160,7 +160,7 @@ def joined(first: Table, second: Table) -> Table:
 
 def _complete(chunk: Table, names: Sequence[str], labels: Collection[str]) -> tuple[Table, Account]:
     table = chunk.select(names, labels)
-    gaps = {name: pd.isna(column_values(table.frame, position)) for name, position in table.headers.items()}
+    gaps = {name: np.isnan(each) if each.dtype == np.float64 else pd.isna(each) for name, each in table.arrays.items()}
     counts = {name: count for name, missing in gaps.items() if (count := int(np.count_nonzero(missing)))}
     complete = table.take(~np.any([gaps[name] for name in counts], axis=0)) if counts else table
     return complete, Account(len(table), len(complete), counts, table.notes)
@@ -173,7 +173,8 @@ def _apply[T](
     return [function(table)] if len(table) else [], account, digest(table, hashed) if hashed else 0
 
 
-def _thin(most: int, table: Table) -> Table:
+def thinned(most: int, table: Table) -> Table:
+    """At most `most` rows, in order, chosen by their place in the whole source."""
     if len(table) <= most:
         return table
     # A file's index counts all its rows, where its row numbers may start again in each file of a folder.

@@ -1,5 +1,6 @@
 """Counts, means and scatter about the means, for each class: all that a Gaussian class density needs of its rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +33,9 @@ def diagonals(blocks: np.ndarray) -> np.ndarray:
 
 def dependent(matrix: np.ndarray) -> np.ndarray:
     """Which columns are linear in the ones before them, from their scatter. Units do not matter."""
+    with suppress(np.linalg.LinAlgError):
+        if (np.linalg.cholesky(matrix).diagonal() ** 2 > _DEPENDENT * matrix.diagonal()).all():
+            return np.zeros(len(matrix), dtype=bool)
     lower, found = np.zeros(matrix.shape), np.zeros(len(matrix), dtype=bool)
     for at in range(len(matrix)):
         rest = matrix[at:, at] - lower[at:, :at] @ lower[at, :at]

@@ -139,7 +139,7 @@ def _factor_with_ones(expression: Expression, states: States, table: Table) -> F
 def _survey_chunk(
     expressions: Sequence[Expression], states: States, as_labels: frozenset[Expression], table: Table
 ) -> list[Input]:
-    dates = {name for name, dtype in table.frame.dtypes.items() if dtype.kind == "M"}
+    dates = {name for name, values in table.arrays.items() if values.dtype.kind == "M"}
     inputs = []
     for expression in expressions:
         values = (labels_of if expression in as_labels else evaluate)(expression, table, states)

@@ -67,6 +67,11 @@ class Table:
         """Every header, with its position."""
         return {header: position for position, header in enumerate(self.frame.columns.tolist())}
 
+    @cached_property
+    def arrays(self) -> dict[str, Values]:
+        """Every column's own array, by header."""
+        return {header: column_values(self.frame, position) for header, position in self.headers.items()}
+
     @property
     def columns(self) -> list[str]:
         """The headers that `y ~ .` stands for."""
@@ -100,10 +105,13 @@ class Table:
         Each comes back as float64, int64, bool ("boolean" if it has gaps), a Categorical or naive datetime64.
         """
         columns: dict[str, Values] = {}
-        headers = set(map(self.resolve, names))
-        notes = dict.fromkeys(note for note in self.notes if not isinstance(note, Remark) or note.columns & headers)
-        for name in dict.fromkeys(names):
-            header = self.resolve(name)
+        headers = {name: self.resolve(name) for name in names}
+        notes = {
+            note: None
+            for note in self.notes
+            if not (isinstance(note, Remark) and note.columns.isdisjoint(headers.values()))
+        }
+        for name, header in headers.items():
             values = _borrowed(column_values(self.frame, self.headers[header]), self.frame)
             if not isinstance(values, np.ndarray) or values.dtype != np.float64:
                 reading = self.readings.get(header)
@@ -113,7 +121,8 @@ class Table:
         self._refuse_infinities({name: values for name, values in columns.items() if values.dtype.kind == "f"})
         frame = assemble(columns, self.frame.index)
         selected = Table(frame, self.numbers, self.name, tuple(notes), self.files, options=self.options)
-        vars(selected)["headers"] = {name: position for position, name in enumerate(columns)}  # Slow to ask pandas.
+        # These are slow to ask pandas for.
+        vars(selected).update(headers={name: position for position, name in enumerate(columns)}, arrays=columns)
         return selected
 
     def map[T](self, function: Callable[["Table"], T], names: Sequence[str] | None = None) -> Iterator[T]:

@@ -57,7 +57,7 @@ def compare(
         first = next(iter(fits.values()))
         # Rows that are read in chunks already keep the cluster busy.
         sharer = client if first.rows.in_memory else None
-        scored = dict(zip(fits, run(_scored, [(fit,) for fit in fits.values()], sharer), strict=True))
+        scored = dict(zip(fits, run(_scored, [(fit,) for fit in fits.values()], sharer, "Scoring"), strict=True))
         fits, cards = {k: fit for k, (fit, _) in scored.items()}, {k: card for k, (_, card) in scored.items()}
         notes = (*first.account.notes, *weigh_evidence(cards))
         bases = {"elpd_loo": "leave-one-out"}

@@ -1,13 +1,12 @@
 """Ways to split rows into folds."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...tables.errors import PosterityError
+from ...tables.errors import PosterityError, check_count
 from ...tables.evaluation import values_of
 from ...tables.table import Table
 from ..fit import Fit
@@ -32,8 +31,7 @@ class Folds:
     time: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.k, bool) or not isinstance(self.k, Integral) or self.k < (1 if self.time else 2):
-            raise PosterityError(f"The number of folds must be a whole number from 2 up, not {self.k!r}.")
+        check_count("The number of folds", self.k, 1 if self.time else 2)
         if bool(self.stratify) + bool(self.group) + bool(self.time) > 1:
             raise PosterityError("Folds are stratified, by group or forward in time. Choose one of the three.")
 

@@ -23,7 +23,10 @@ def verdict(ranking: Ranking, basis: str, unscored: list[str], evidence_favours:
     if len(names) == 1:
         sentences = [f"Only {best} has a {basis} score, so there is nothing to rank it against."]
     elif not others:
-        sentences = [f"Use {best}: it predicts best by {basis}. The next, {names[1]}, is {_gap(ranking, 1)} behind."]
+        sentences = [
+            f"Use {best}: it predicts best by {basis}.",
+            f"The next, {names[1]}, is {_gap(ranking, 1)} behind in log score.",
+        ]
     elif chosen == best:
         sentences = [
             f"Use {best}: it scores best by {basis}. It ties with {_joined(others)}, which the data cannot tell from "
@@ -34,7 +37,7 @@ def verdict(ranking: Ranking, basis: str, unscored: list[str], evidence_favours:
         rest = [name for name in others if name != best]
         sentences = [
             f"Use {chosen}, the simplest model that the data cannot tell from the best.",
-            f"By {basis}, {best} comes first, but {chosen} is only {gap} behind, which is a tie"
+            f"By {basis}, {best} comes first, but {chosen} is only {gap} behind in log score, which is a tie"
             + (f", as {'is' if len(rest) == 1 else 'are'} {_joined(rest)}." if rest else "."),
         ]
     if others and (worse := [name for name in names if name not in tied]):

@@ -9,6 +9,7 @@ import numpy as np
 from ...models.linear import LinearSetup
 from ...models.priors import LOG_2PI, Prior, normal_log_density
 from ...models.scales import Scale
+from ...models.standardising import redundancy_notes
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table
@@ -24,8 +25,7 @@ class LinearPosterior(Posterior, ABC):
         self.target = Target("numeric", (setup.design.response.expression.label,))
         self.predictors = setup.design.predictors
         self.parameter_count = len(setup.weights.names) + setup.noise.is_learnt
-        if setup.redundancy:
-            self.notes = (f"The data do not fix every coefficient, as {setup.redundancy}. The prior decides the rest.",)
+        self.notes = redundancy_notes(setup.redundancy)
 
     @property
     def complexity(self) -> tuple[float, ...]:

@@ -150,8 +150,7 @@ class ExactPosterior(LinearPosterior):
         groups = [slice(None)] if self.marginal.is_separable else [alpha == value for value in np.unique(alpha)]
         for group in groups:
             spectrum = self.marginal.spectrum(alpha[group][0])
-            means, variances = spectrum.conditional(alpha[group], beta[group])
-            theta[group] = spectrum.centre + (means + np.sqrt(variances) * normals[group]) @ spectrum.basis.T
+            theta[group] = spectrum.draw(alpha[group], beta[group], normals[group])
         return theta
 
     def _named(self, theta: np.ndarray, alpha_axis: np.ndarray, noise_axis: np.ndarray) -> Draws:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
-from scipy.special import ndtr
 
 from ...models.linear import Summary
 from ...models.priors import LOG_2PI
@@ -19,6 +18,7 @@ from ...tables.rows import Rows
 from ...tables.table import Table
 from ..distributions import log_sum_exp
 from ..posterior import LeftOut
+from .gaussian_rows import left_out_details, log_likelihood_variance
 from .marginal import Marginal, with_summary
 from .mixture import WeightMixture
 from .nodes import stacked
@@ -60,11 +60,9 @@ def waic_terms(mixture: WeightMixture, table: Table) -> np.ndarray:
 
 
 def _waic_rows(mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    weights, beta = mixture.weights[:, 0], mixture.beta
     means, variances = stacked([part.curve(matrix) for part in mixture.parts])
-    squares, shares = beta * (t - means) ** 2, beta * variances
-    centres = 0.5 * (np.log(beta) - squares - shares)
-    spread = weights @ (0.5 * shares**2 + squares * shares + (centres - weights @ centres) ** 2)
+    squares, shares = mixture.beta * (t - means) ** 2, mixture.beta * variances
+    spread = log_likelihood_variance(mixture.weights, mixture.beta, squares, shares)
     terms = _predictive_terms(mixture, squares, 1 + shares)
     totals = log_sum_exp(terms)
     return (totals - spread)[None], mixture.escapes(terms, totals)
@@ -108,10 +106,7 @@ def _left_out_rows(
         np.where(slack.max(axis=0) > 1e-200, -totals, -np.inf),
     ]
     if detail:
-        shares, errors = np.exp(terms - totals), residual / slack
-        error = (shares * errors).sum(axis=0)
-        variance = (shares * (1 / (beta * slack) + (errors - error) ** 2)).sum(axis=0)
-        results += [(shares * ndtr(residual * np.sqrt(beta / slack))).sum(axis=0), t - error, np.sqrt(variance)]
+        results += left_out_details(np.exp(terms - totals), t, residual / slack, 1 / (beta * slack))
     return np.array(results), mixture.escapes(terms, totals)
 
 

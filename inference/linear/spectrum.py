@@ -99,6 +99,16 @@ class Spectrum:
         variance = 1 / (self.prior_precision(alpha) + beta[:, None] * self.singular**2)
         return beta[:, None] * (self.singular * self.projection) * variance, variance
 
+    def draw(self, alpha: np.ndarray, beta: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """A posterior theta for each pair of precisions and row of standard normals."""
+        u, step = np.empty(normals.shape), max(1, 2**15 // len(self.centre))
+        for rows in (slice(start, start + step) for start in range(0, len(u), step)):
+            means, variances = self.conditional(alpha[rows], beta[rows])
+            u[rows] = means + np.sqrt(variances) * normals[rows]
+        is_diagonal = np.count_nonzero(self.basis) == np.count_nonzero(self.basis.diagonal())
+        theta = np.multiply(u, self.basis.diagonal(), out=u) if is_diagonal else u @ self.basis.T
+        return np.add(theta, self.centre, out=theta)
+
 
 def _sizes(columns: np.ndarray) -> np.ndarray:
     return np.linalg.norm(columns, axis=0)
