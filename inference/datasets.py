@@ -14,9 +14,14 @@ if TYPE_CHECKING:
 class Group(NamedTuple):
     """The arguments of `xarray.Dataset`. Each variable comes with its dims, and each of `coords` labels one dim."""
 
-    variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]]
+    variables: Mapping[str, tuple[tuple[str, ...], Any]]
     coords: Mapping[str, Any]
     attrs: Mapping[str, Any]
+
+
+def holds_observations(fit: "Fit") -> bool:
+    """Whether there is an observation in memory for each row."""
+    return fit.held_rows is not None and fit.rows.in_memory and fit.posterior.is_pointwise
 
 
 def bare_groups(fit: "Fit", with_observed: bool) -> dict[str, Group]:

@@ -12,8 +12,9 @@ from ..models.base import Model
 from ..tables import limits
 from ..tables.errors import PosterityError, choices
 from ..tables.table import Table
+from .datasets import Group, bare_groups, drawn, holds_observations
 from .fit import Fit
-from .posterior import Draws, standard_error
+from .posterior import standard_error
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -28,60 +29,51 @@ def default_tree(fit: Fit) -> xr.DataTree:
 
 
 def _unasked(fit: Fit) -> tuple[str, ...]:
-    is_small = fit.held_rows is not None and fit.rows.in_memory and fit.rows_used * len(fit.draws) <= _SMALL
-    return GROUPS[:2] if is_small and fit.posterior.is_pointwise and fit.posterior.target.kind != "labels" else ()
+    is_small = holds_observations(fit) and fit.rows_used * len(fit.draws) <= _SMALL
+    return GROUPS[:2] if is_small and fit.posterior.target.kind != "labels" else ()
 
 
 def tree_with(fit: Fit, groups: Sequence[str]) -> xr.DataTree:
     """The default tree with some further groups. With none, it is the bare tree that a saved file holds."""
     posterior, draws = fit.posterior, fit.draws
     groups = list(dict.fromkeys([*groups, *_unasked(fit)])) if groups else []
-    attrs = {"inference_library": "posterity", "method": fit.method, "sample_dims": ["chain", "draw"]}
-    tree = {"posterior": _dataset(draws, draws.values).assign_attrs(attrs)}
-    if draws.sample_stats:
-        tree["sample_stats"] = _dataset(draws, draws.sample_stats)
-    if groups or (fit.held_rows is not None and fit.rows.in_memory and posterior.is_pointwise):
-        table = fit.rows.table
-        observed = posterior.observed_array(table)
-        dims = ("obs", "feature")[: observed.ndim]
-        coords: dict[str, Any] = {"obs": table.numbers}
-        tree["observed_data"] = xr.Dataset({"y": (dims, observed)}, coords)
-        if observed.ndim == 2 and len(posterior.target.names) == observed.shape[1]:
-            tree["observed_data"].coords["feature"] = list(posterior.target.names)
-        if groups and isinstance(fit.model, Model) and (predictors := _predictors(fit, table)):
-            tree["constant_data"] = xr.Dataset(predictors, coords)
+    tree = bare_groups(fit, with_observed=bool(groups) or holds_observations(fit))
+    if groups:
+        table, observations = fit.rows.table, tree["observed_data"]
+        dims, observed = observations.variables["y"]
+        if isinstance(fit.model, Model) and (predictors := _predictors(fit, table)):
+            tree["constant_data"] = Group(predictors, {"obs": table.numbers}, {})
     for group in groups:
         if group not in GROUPS:
             raise PosterityError(f"There is no group {group!r} to add. {choices(group, GROUPS)}")
         is_prior = group.startswith("prior")
         source = posterior.draw_prior(fit.request.draws, fit.request.rng("prior")) if is_prior else draws
         if group in ("prior", "log_prior"):
-            tree[group] = _dataset(source, source.values if is_prior else {"joint": posterior.log_prior(draws)})
+            tree[group] = drawn(source, source.values if is_prior else {"joint": posterior.log_prior(draws)})
             continue
         limits.require(len(table) * len(source), limits.DRAWN_VALUES, "values (rows x draws)", "Fit with fewer draws.")
         if group == "log_likelihood":
-            compute, shape, dtype = (
-                partial(posterior.log_likelihood, table, source),
-                observed.shape[:1],
-                np.dtype(float),
-            )
+            compute = partial(posterior.log_likelihood, table, source)
+            shape, dtype = observed.shape[:1], np.dtype(float)
         else:
             compute = partial(posterior.replicate, table, source, fit.request.rng(group))
             shape, dtype = observed.shape, observed.dtype
-        labels = tree["observed_data"].coords
-        values = indexing.LazilyIndexedArray(_Deferred(compute, (*_layout(source), *shape), dtype))
-        tree[group] = xr.Dataset(
-            {"y": (("chain", "draw", *dims[: len(shape)]), values)},
-            _sample_coords(source) | {dim: labels[dim].values for dim in dims[: len(shape)] if dim in labels},
-        )
-    return xr.DataTree.from_dict(posterior.relabelled(tree))
+        samples = drawn(source, {}).coords
+        values = indexing.LazilyIndexedArray(_Deferred(compute, (*map(len, samples.values()), *shape), dtype))
+        labels = {dim: observations.coords[dim] for dim in dims[: len(shape)] if dim in observations.coords}
+        tree[group] = Group({"y": ((*samples, *dims[: len(shape)]), values)}, {**samples, **labels}, {})
+    return xr.DataTree.from_dict(posterior.relabelled({name: _dataset(group) for name, group in tree.items()}))
 
 
-def _predictors(fit: Fit, table: Table) -> dict[str, tuple[str, np.ndarray]]:
+def _dataset(group: Group) -> xr.Dataset:
+    return xr.Dataset(*group)
+
+
+def _predictors(fit: Fit, table: Table) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
     """The numeric predictors, for `az.plot_lm`. A tree allows no slash in a name, and has a use for some names."""
     numeric = [each for each in fit.posterior.predictors if each.levels is None]
     names = (each.label.replace("/", "_") + "_" * (each.label in _TAKEN) for each in numeric)
-    return {name: ("obs", each.values(table, {})) for name, each in zip(names, numeric, strict=True)}
+    return {name: (("obs",), each.values(table, {})) for name, each in zip(names, numeric, strict=True)}
 
 
 def as_elpd(scores: np.ndarray, fitted: float, pareto_k: np.ndarray | None = None, samples: int = 0) -> "ELPDDataLOO":
@@ -102,23 +94,6 @@ def as_elpd(scores: np.ndarray, fitted: float, pareto_k: np.ndarray | None = Non
         elpd_i=xr.DataArray(scores, dims="obs"),
         **shapes,
     )
-
-
-def _layout(draws: Draws) -> tuple[int, int]:
-    return draws.chains, len(draws) // draws.chains
-
-
-def _sample_coords(draws: Draws) -> dict[str, np.ndarray]:
-    return dict(zip(("chain", "draw"), map(np.arange, _layout(draws)), strict=True))
-
-
-def _dataset(draws: Draws, values: dict[str, np.ndarray]) -> xr.Dataset:
-    variables = {}
-    for name, array in values.items():
-        dims = draws.dims.get(name) or [f"{name}_dim_{axis}" for axis in range(array.ndim - 1)]
-        variables[name] = (("chain", "draw", *dims), array.reshape(*_layout(draws), *array.shape[1:]))
-    used = {dim for dims, _ in variables.values() for dim in dims}
-    return xr.Dataset(variables, _sample_coords(draws) | {k: v for k, v in draws.coords.items() if k in used})
 
 
 class _Deferred(xr.backends.BackendArray):

@@ -1,14 +1,21 @@
 """What every file format has in common: an input to open, and runs of rows that come out of it."""
 
+import codecs
 import io
+import lzma
 import os
+import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +24,32 @@ from .errors import PosterityError, choices, listed
 
 _SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson"}
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
-_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_COMPRESSION = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh\d1AY&SY)|(?P<lzma>\xfd7zXZ)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<zip>PK\x03\x04)"
+)
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_START_BYTES = 64
+_FAILURES = OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, pa.ArrowException
+
+
+class Span(NamedTuple):
+    """Whole lines of an uncompressed text file, from the byte `start`, which is on `line`, to `stop` or to the end.
+
+    `encoding` is what the file has shown by then.
+    """
+
+    start: int
+    encoding: str | None
+    line: int = 0
+    stop: int | None = None
 
 
 @dataclass
 class Cells:
     """Some rows of a file: text, or Parquet's own types.
 
-    `numbers` are their lines or rows, as `unit` says. `done` is the share of the file read so far.
+    `numbers` are their lines or rows, as `unit` says. `done` is the share of the file read so far. `onward` is
+    the rest of a text file from these rows on, if it can be read apart.
     """
 
     columns: dict[str, pa.Array]
@@ -33,6 +58,7 @@ class Cells:
     done: float = 1.0
     notes: list[str] = field(default_factory=list)
     separator: str = ","
+    onward: Span | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +69,6 @@ class Input:
     content: Path | bytes = field(repr=False)
     size: int
     keys: tuple[tuple[str, str], ...] = ()
-    groups: range | None = None  # Only these row groups of a Parquet file.
 
     def raw(self) -> IO[bytes]:
         """The bytes as they are stored."""
@@ -54,7 +79,7 @@ class Input:
         """Turn a failure to read into a message."""
         try:
             yield
-        except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        except _FAILURES as error:
             if reason := getattr(error, "strerror", None):
                 raise PosterityError(f"Cannot read {self.name}: {reason}.") from error
             raise self.damaged(error) from error
@@ -63,51 +88,51 @@ class Input:
         """The message for a file that its own library rejects."""
         return PosterityError(f"{self.name} is damaged or cut short ({str(error)[:200]}). Save or copy it again.")
 
+    @cached_property
+    def _start(self) -> bytes:
+        with self.guarded(), self.raw() as raw:
+            return raw.read(_START_BYTES)
+
+    @property
+    def compression(self) -> str | None:
+        found = _COMPRESSION.match(self._start)
+        return found.lastgroup if found else None
+
+    @property
+    def format(self) -> str:
+        """One of "parquet", "workbook", "json" and "text". The content decides, since names are often wrong."""
+        start, suffix = self._start, os.path.splitext(self.name)[1].lower()
+        if start.startswith(b"PAR1") and self.size > 12:
+            return "parquet"
+        if start.startswith(_OLD_WORKBOOK) or (self.compression == "zip" and suffix != ".zip"):
+            return "workbook"
+        if self.compression:
+            with self.opened() as (stream, _):
+                start = stream.read(_START_BYTES)
+        looks_like_json = b"".join(start.removeprefix(codecs.BOM_UTF8).split()).startswith((b'{"', b'[{"'))
+        return "json" if looks_like_json or suffix in (".json", ".jsonl", ".ndjson") else "text"
+
     @contextmanager
     def opened(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The bytes after decompression, and the stored ones, whose position tells the progress."""
-        import bz2
-        import gzip
-        import lzma
-        import zipfile
+        with self.guarded(), self.raw() as raw, self._unpacked(raw) as stream:
+            yield stream, raw
 
-        with self.guarded(), ExitStack() as stack:
-            raw = stack.enter_context(self.raw())
-            magic = raw.read(10)
-            raw.seek(0)
-            stream: Any = raw
-            try:
-                if magic.startswith(b"\x1f\x8b"):
-                    stream = gzip.open(raw)  # noqa: SIM115
-                elif magic.startswith(b"BZh") and magic[4:] == b"1AY&SY":
-                    stream = bz2.open(raw)  # noqa: SIM115
-                elif magic.startswith(b"\xfd7zXZ"):
-                    stream = lzma.open(raw)  # noqa: SIM115
-                elif magic.startswith(b"\x28\xb5\x2f\xfd"):
-                    stream = pa.CompressedInputStream(raw, "zstd")
-                elif magic.startswith(_ZIP):
-                    archive = stack.enter_context(zipfile.ZipFile(raw))
-                    members = [item for item in archive.infolist() if not item.is_dir() and _visible(item.filename)]
-                    if len(members) != 1 or members[0].flag_bits & 1:
-                        names = listed(item.filename for item in members) or "nothing"
-                        raise PosterityError(f"{self.name} is an archive of {names}. Unpack it and name one file.")
-                    stream = archive.open(members[0])
-                yield stack.enter_context(stream), raw
-            except (lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
-                raise self.damaged(error) from error
-
-    def format(self) -> str:
-        """One of "parquet", "workbook", "json" and "text". The content decides, since names are often wrong."""
-        with self.guarded(), self.raw() as raw:
-            start = raw.read(4)
-        if start == b"PAR1" and self.size > 12:
-            return "parquet"
-        if start == _OLD_WORKBOOK or (start == _ZIP and not self.name.lower().endswith(".zip")):
-            return "workbook"
-        with self.opened() as (stream, _):
-            start = b"".join(stream.read(64).removeprefix(b"\xef\xbb\xbf").split())
-        named = Path(self.name.lower()).suffix in (".json", ".jsonl", ".ndjson")
-        return "json" if named or start.startswith((b'{"', b'[{"')) else "text"
+    def _unpacked(self, raw: IO[bytes]) -> IO[bytes]:
+        match self.compression:
+            case None:
+                return raw
+            case "zstd":
+                return pa.CompressedInputStream(raw, "zstd")
+            case "zip":
+                archive = zipfile.ZipFile(raw)
+                members = [item for item in archive.infolist() if not item.is_dir() and _visible(item.filename)]
+                if len(members) != 1 or members[0].flag_bits & 1:
+                    names = listed(item.filename for item in members) or "nothing"
+                    raise PosterityError(f"{self.name} is an archive of {names}. Unpack it and name one file.")
+                return archive.open(members[0])
+            case module:
+                return import_module(module).open(raw)
 
 
 def _visible(path: str) -> bool:
@@ -155,9 +180,6 @@ def find_inputs(data: Any) -> tuple[str, list[Input]]:
 
 
 def _in_folder(folder: Path) -> list[Input]:
-    import re
-    from urllib.parse import unquote
-
     def in_natural_order(path: Path) -> list[str | int]:
         return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"(\d+)", str(path)))]
 

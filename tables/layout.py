@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,8 +13,8 @@ import pyarrow.compute as pc
 
 from .cells import Cells
 from .errors import PosterityError, counted
-from .evidence import GAPS, flags, trim
 from .options import option
+from .strings import GAPS, flags, trim
 from .table import distinct_headers
 
 SAMPLE_ROWS = 200
@@ -27,45 +28,60 @@ _AVERAGE = re.compile(r"(?i)(?:average|mean):?")
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     """The position of the column names among the first rows of a sheet, or None if they are all empty."""
-    filled = {at: {k for k, cell in enumerate(row) if cell.strip()} for at, row in enumerate(rows)}
-    present = [at for at, columns in filled.items() if columns]
-    if not present:
+    top = _Top(rows)
+    if not top.present:
         return None
-    body = present[len(present) // 2 :][:20]
-    used = set().union(*(filled[at] for at in body))
-    values = {at: {k for k in filled[at] if _is_value(rows[at], k)} for at in body}
-    numeric = {k for k in used if 2 * sum(k in values[at] for at in body) >= len(body)}
+    headers = (at for at, below in pairwise(top.present) if not (top.is_title(at, below) or top.is_detail(at)))
+    return next(headers, top.present[0])
 
-    def names_numbers(at: int) -> bool:
-        cells = [rows[at][k].strip() if k in filled[at] else "" for k in numeric - {0} or numeric]
+
+class _Top:
+    """The first rows of a sheet. Those in the middle are taken to be data, and the ones above are held against them."""
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        self.rows = rows
+        self.present = [at for at, row in enumerate(rows) if any(map(str.strip, row))]
+        self.body = self.present[len(self.present) // 2 :][:20]
+        self.used = set().union(*map(self.filled, self.body))
+
+    def filled(self, at: int) -> set[int]:
+        return {k for k, cell in enumerate(self.rows[at]) if cell.strip()}
+
+    def cell(self, at: int, k: int) -> str:
+        return self.rows[at][k].strip() if k < len(self.rows[at]) else ""
+
+    def is_value(self, at: int, k: int) -> bool:
+        return bool(_VALUE.fullmatch(self.cell(at, k)))
+
+    @cached_property
+    def numeric(self) -> set[int]:
+        return {k for k in self.used if 2 * sum(self.is_value(at, k) for at in self.body) >= len(self.body)}
+
+    def names_numbers(self, at: int) -> bool:
+        cells = [self.cell(at, k) for k in self.numeric - {0} or self.numeric]
         return bool(cells) and all(cell and cell not in GAPS and not _VALUE.fullmatch(cell) for cell in cells)
 
-    def is_title(at: int, below: int) -> bool:
-        covered = len(filled[at] & used)
-        if covered < len(used - {0}) / 2 or (len(used) > 1 and filled[at] == {min(used)}):
+    def is_title(self, at: int, below: int) -> bool:
+        filled, used, start = self.filled(at), self.used, self.rows[at][0]
+        if len(filled & used) < len(used - {0}) / 2 or (len(used) > 1 and filled == {min(used)}):
             return True
-        set_apart = below > at + 1 or rows[at][0].startswith(("#", "```")) or rows[at][0].endswith(":")
-        better = len(filled[below] & used - {0}) > len(filled[at] & used - {0})
-        return (set_apart or better) and names_numbers(below)
+        set_apart = below > at + 1 or start.startswith(("#", "```")) or start.endswith(":")
+        better = len(self.filled(below) & used - {0}) > len(filled & used - {0})
+        return (set_apart or better) and self.names_numbers(below)
 
-    def is_detail(at: int) -> bool:
+    def is_detail(self, at: int) -> bool:
         """Whether a row, such as "Exported:,2024-05-01", is in a short run that an empty row parts from the names."""
-        ahead = next((later for later in present[:-1] if at < later < at + 15 and not filled[later - 1]), None)
+        rows, near = self.rows, [later for later in self.present[:-1] if at < later < at + 15]
+        ahead = next((later for later in near if later - 1 not in self.present), None)
         if ahead is None or rows[ahead] == rows[at]:
             return False
-        if names_numbers(ahead):
-            between = [rows[row] for row in present if at < row < ahead]
-            return len(between) < 2 or not all(_is_value(row, k) for row in between for k in numeric)
-        if filled[at] != {0, 1} or (numeric and len(filled[ahead]) <= 2):
+        if self.names_numbers(ahead):
+            between = near[: near.index(ahead)]
+            return len(between) < 2 or not all(self.is_value(row, k) for row in between for k in self.numeric)
+        if self.filled(at) != {0, 1} or (self.numeric and len(self.filled(ahead)) <= 2):
             return False
         in_prose = rows[at][1].startswith(" ") and not any(cell.startswith(" ") for cell in rows[ahead])
         return rows[at][0].endswith(":") or in_prose
-
-    return next((at for at, below in pairwise(present) if not (is_title(at, below) or is_detail(at))), present[0])
-
-
-def _is_value(row: Sequence[str], position: int) -> bool:
-    return position < len(row) and bool(_VALUE.fullmatch(row[position].strip()))
 
 
 def header_names(cells: Sequence[str]) -> list[str]:
@@ -83,10 +99,13 @@ def title_note(name: str, unit: str, rows: Sequence[Sequence[str]], number: int)
     return [f"The header is {unit} {number} of {name}, and {skipped}; {option('header', 1)} moves it."]
 
 
-def tidy(name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]]) -> Iterator[Cells]:
+def tidy(
+    name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]], to_the_end: bool = True
+) -> Iterator[Cells]:
     """The data rows among the rows under a header. The last run carries the notes on the others.
 
     Each block comes with the errors of its lines that had one cell only, which stand unless the line is a footer.
+    Blocks that do not go `to_the_end` of their file have no footer.
     """
     skipped: dict[str, tuple[int, float]] = {}
 
@@ -120,12 +139,14 @@ def tidy(name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]]) -
     for cells, later_errors in blocks:
         if len(cells.numbers) <= _FOOTER_ROWS or _empty_rows(list(cells.columns.values())).all():
             columns = {key: pa.concat_arrays([held.columns[key], cells.columns[key]]) for key in held.columns}
-            held = replace(cells, columns=columns, numbers=np.concatenate([held.numbers, cells.numbers]))
+            held = replace(
+                held, columns=columns, numbers=np.concatenate([held.numbers, cells.numbers]), done=cells.done
+            )
             errors |= later_errors
         else:
             yield cleaned(held, errors, last=False)
             held, errors = cells, later_errors
-    cells = cleaned(held, errors, last=True)
+    cells = cleaned(held, errors, last=to_the_end)
     notes = [
         f"Skipped {counted(count, what)} in {name}, {'the first ' * (count > 1)}at {cells.unit} {first}."
         for what, (count, first) in skipped.items()

@@ -26,6 +26,7 @@ type Values = np.ndarray | pd.api.extensions.ExtensionArray
 _MAY_BE_A_VALUE = re.compile(
     r"(?i)^\W*(?:\d|inf$|true\s*$|false\s*$|(?:US|R)\$|USD|EUR|GBP|CHF)|^$|^\s|\s$|[^\0-\x7f]|\d{4}"
 )
+_FLOAT, _TEXT = pa.float64(), pd.StringDtype("pyarrow", np.nan)
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
@@ -60,10 +61,12 @@ def is_text(kind: pa.DataType) -> bool:
 def from_arrow(values: pa.Array | pa.ChunkedArray) -> Values:
     """An Arrow column as pandas would hold it, without going through Python objects."""
     kind = values.type
+    if kind == _FLOAT:
+        return values.to_numpy(zero_copy_only=False)
     if pa.types.is_dictionary(kind):
         return values.to_pandas().array
     if is_text(kind):
-        return pd.array(values.cast(pa.large_string()), dtype="str")
+        return pd.arrays.ArrowStringArray(values.cast(pa.large_string()), dtype=_TEXT)
     if pa.types.is_boolean(kind) and values.null_count:
         return pd.BooleanDtype().__from_arrow__(values)
     if pa.types.is_integer(kind) and values.null_count:
@@ -108,11 +111,12 @@ def normalise(
         raise PosterityError(f"Column {name!r} holds complex numbers. Give their real and imaginary parts as columns.")
     text, typed = _as_text(values, name, options, where)
     notes: Iterable[str] = ()
+    encoded = examined = text.dictionary_encode()
     if reading is None:
-        encoded = text.dictionary_encode()
         if typed and not options.missing and _are_words(encoded.dictionary):
             return _categories(encoded, name)
-        readings, notes = decide({name: examine(text, options, where)[0]}, Context(options, typed=typed))
+        evidence, examined = examine(text, options, where)
+        readings, notes = decide({name: evidence}, Context(options, typed=typed))
         reading = readings[name]
         if as_labels and typed and reading.kind != "date":
             reading, notes = Reading("text", frozenset(("", *options.missing_words))), ()
@@ -120,10 +124,10 @@ def normalise(
         raise PosterityError(reading.problem)
     if reading.codes and as_labels:
         reading = replace(reading, kind="text")
-    converted = convert(text, reading)
+    converted = convert(text, reading, examined)
     if reading.kind != "text":
         return from_arrow(converted), notes
-    categories, remarks = _categories(converted.dictionary_encode(), name)
+    categories, remarks = _categories(encoded if converted is text else converted.dictionary_encode(), name)
     return categories, (*notes, *remarks)
 
 

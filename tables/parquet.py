@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +42,7 @@ def describe(files: Sequence[Input]) -> tuple[dict[str, pa.DataType], int]:
     return {header: pa.float64() if header in gappy else kind for header, kind in types.items()}, rows
 
 
-def pieces(file: Input, least_rows: int) -> Iterator[tuple[Input, int, int]]:
+def row_group_runs(file: Input, least_rows: int) -> Iterator[tuple[range, int, int]]:
     """Runs of row groups that can be read apart, each with the file's rows before it and its own."""
     with _opened(file) as parquet:
         counts = [parquet.metadata.row_group(group).num_rows for group in range(parquet.metadata.num_row_groups)]
@@ -51,7 +50,7 @@ def pieces(file: Input, least_rows: int) -> Iterator[tuple[Input, int, int]]:
     for group, count in enumerate(counts, 1):
         rows += count
         if rows >= least_rows or group == len(counts):
-            yield replace(file, groups=range(first, group)), before, rows
+            yield range(first, group), before, rows
             first, before, rows = group, before + rows, 0
 
 
@@ -68,8 +67,8 @@ def _common_type(header: str, earlier: pa.DataType, kind: pa.DataType, file: Inp
         raise PosterityError(f"{cause}. Save them all with one type.") from None
 
 
-def read_parquet(file: Input, size: int, headers: Collection[str] | None) -> Iterator[Cells]:
-    """The rows of some columns, about `size` bytes at a time. A file without rows gives one empty run."""
+def read_parquet(file: Input, size: int, headers: Collection[str] | None, groups: range | None) -> Iterator[Cells]:
+    """Some columns of some row groups, about `size` bytes at a time. A file without rows gives one empty run."""
     with _opened(file) as parquet:
         schema, total = parquet.schema_arrow, parquet.metadata.num_rows
         written = dict(zip(distinct_headers(schema.names), schema.names, strict=True))
@@ -78,10 +77,9 @@ def read_parquet(file: Input, size: int, headers: Collection[str] | None) -> Ite
         if not total:
             empty = schema.empty_table().rename_columns(list(written))
             yield Cells({header: empty[header].combine_chunks() for header in wanted}, np.arange(0), "row")
-        start = sum(
-            parquet.metadata.row_group(group).num_rows for group in range(file.groups.start if file.groups else 0)
-        )
-        for batch in parquet.iter_batches(max(size // (8 * len(wanted) + 32), 1), file.groups, names):
+        before = range(groups.start if groups else 0)
+        start = sum(parquet.metadata.row_group(group).num_rows for group in before)
+        for batch in parquet.iter_batches(max(size // (8 * len(wanted) + 32), 1), groups, names):
             numbers = np.arange(start + 1, start + len(batch) + 1)
             start += len(batch)
             yield Cells(dict(zip(wanted, batch.columns, strict=True)), numbers, "row", start / total)

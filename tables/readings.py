@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from .dates import ORDERS, parse_dates
 from .errors import listed
-from .evidence import BARE_NA, GAPS, MANY, Cell, Evidence, among, blank_out, plain_values, trim
+from .evidence import MANY, Cell, Evidence
 from .numerals import parse_numbers
 from .options import ReadOptions, option
+from .strings import BARE_NA, BLANKS, GAPS, among, blank_out, plain_values, trim
 
 type Kind = Literal["integer", "number", "boolean", "date", "text"]
 AS_LABELS = " If the column holds labels, write C("  # The last remedy for a column, which needs a formula.
@@ -220,17 +221,17 @@ class _Judge:
 _TYPES = {"integer": pa.int64(), "number": pa.float64(), "date": pa.timestamp("us")}
 
 
-def convert(text: pa.Array, reading: Reading, plain: pa.Array | None = None) -> pa.Array:
-    """The cells' values. `plain` is what `examine` has already made of them, if anything."""
-    if reading.kind in _TYPES and reading.style != ",":
+def convert(text: pa.Array, reading: Reading, examined: pa.Array | None = None) -> pa.Array:
+    """The cells' values. `examined` is what `examine` has already made of them, if anything."""
+    encoded, plain = (examined, None) if isinstance(examined, pa.DictionaryArray) else (None, examined)
+    if (kind := _TYPES.get(reading.kind)) and reading.style != ",":
         if plain is None:
-            given = reading.missing.difference(GAPS, ("", BARE_NA))
-            plain = None if given else plain_values(text, _TYPES[reading.kind])
-        if plain is None:
-            plain = plain_values(blank_out(text, among(text, reading.missing)), _TYPES[reading.kind])
+            given = reading.missing.difference(BLANKS)
+            plain = plain_values(blank_out(text, among(text, given)) if given else text, kind)
         if plain is not None:
-            return plain if plain.type == _TYPES[reading.kind] else plain.cast(_TYPES[reading.kind], safe=False)
-    encoded = text.dictionary_encode()
+            return plain if plain.type == kind else plain.cast(kind, safe=False)
+    if encoded is None:
+        encoded = text.dictionary_encode()
     cells = trim(encoded.dictionary)
     cells = blank_out(cells, among(cells, reading.missing))
     if reading.kind == "text" and cells.equals(encoded.dictionary):

@@ -81,7 +81,7 @@ def _is_prose(sheet: Any) -> bool:
 def read_json(file: Input, options: ReadOptions) -> Iterator[Cells]:
     """The rows of JSON Lines, or of one JSON array of objects."""
     notes: list[str] = []
-    text = b"".join(block for block, _ in text_blocks(file, options.encoding, 1 << 24, notes)).decode()
+    text = b"".join(block.text for block in text_blocks(file, options.encoding, 1 << 24, notes)).decode()
     is_array = text.lstrip().startswith("[")
     records: dict[int, Any] = {}
     for number, line in enumerate([text] if is_array else text.split("\n"), 1):

@@ -1,8 +1,6 @@
 """Rows that are met a chunk at a time, so that the same code serves a frame, a large file and a cluster."""
 
-import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -10,12 +8,15 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from .cells import find_inputs, is_file
+from .chunks import Chunk, Piece, text_pieces
 from .errors import PosterityError
-from .files import Chunk, Files, Piece, Survey
+from .files import Files, Survey
 from .normal import is_text
 from .options import ReadOptions
+from .progress import progress
 from .read import as_table
 from .table import Table, named_columns, resolve
+from .threads import in_threads
 
 # Data that would take more memory than this is read in chunks.
 LARGE_BYTES = 256 << 20
@@ -71,12 +72,19 @@ def open_source(data: Any, options: ReadOptions | None = None, client: Any = Non
         # Looked up on the type, because a frame answers to the names of its columns.
         return data if hasattr(type(data), "estimated_rows") else as_table(data, options)
     files = Files(*find_inputs(data), options or ReadOptions())
-    size = sum(file.size for file in files.inputs)
-    if files.format in ("text", "parquet") and size * _BEST_COMPRESSION > LARGE_BYTES:
-        source = ChunkedFiles(files)
-        if source.estimated_bytes > LARGE_BYTES:
-            return source
+    if _may_be_large(files) and (source := ChunkedFiles(files)).estimated_bytes > LARGE_BYTES:
+        return source
     return files.table()
+
+
+def _may_be_large(files: Files) -> bool:
+    """Whether the rows might not fit in memory, and can be read again."""
+    if files.format not in ("text", "parquet") or any(isinstance(file.content, bytes) for file in files.inputs):
+        return False
+    packed = files.format == "parquet"
+    return (
+        sum(file.size * (_BEST_COMPRESSION if packed or file.compression else 1) for file in files.inputs) > LARGE_BYTES
+    )
 
 
 class ChunkedFiles:
@@ -88,7 +96,8 @@ class ChunkedFiles:
     def __init__(self, files: Files) -> None:
         self.name, self._files = files.name, files
         self._surveys: dict[frozenset[str], Survey] = {}
-        self._stamps = self._stamped()
+        self._paths = {file.name: file.content for file in files.inputs if isinstance(file.content, Path)}
+        self._stamps = {name: _stamp(path) for name, path in self._paths.items()}
         with closing(files.chunks(min(CHUNK_BYTES, 1 << 18))) as chunks:
             first = next(chunks)
         self._headers = list(first.cells.columns)
@@ -119,27 +128,20 @@ class ChunkedFiles:
 
     def map[T](self, function: Callable[[Table], T], names: Sequence[str] | None = None) -> Iterator[T]:
         headers = frozenset(self._headers if names is None else map(self.resolve, names))
-        survey = self._survey(headers)
-        empty, any_rows = None, False
-        for chunk in self._pass("Reading", headers):
-            table = self._files.converted([chunk], survey, headers, {})
-            if len(table):
-                any_rows = True
-                yield function(table)
-            else:
-                empty = table
-        if empty is not None and not any_rows:
-            yield function(empty)
+        job = partial(_on_chunk, self._files, self._survey(headers), headers, function)
+        yield from in_threads(job, _with_rows(self._pass("Reading", headers)))
 
     def jobs[T](self, function: Callable[[Table], T], names: Sequence[str] | None) -> list[Callable[[], list[T]]]:
         """`map`, as independent jobs that each read a piece of the files."""
         headers = frozenset(self._headers if names is None else map(self.resolve, names))
         survey = self._survey(headers)
-        for file in self._files.inputs:
-            self._refuse_changes(file.name)
-        like = self._headers if self._files.format == "text" else ()
-        pieces = self._files.pieces(_PIECE_CHUNKS * CHUNK_BYTES // (8 * len(headers) + 32))
-        return [partial(_read_piece, self._files, survey, headers, like, function, piece) for piece in pieces]
+        self._refuse_changes(self._paths)
+        if self._files.format == "text":
+            like, pieces = self._headers, text_pieces(survey.starts, self._files.options.encoding, _PIECE_CHUNKS)
+        else:
+            like, pieces = [], self._files.parquet_pieces(_PIECE_CHUNKS * CHUNK_BYTES // (8 * len(headers) + 32))
+        job = partial(_on_chunk, self._files, replace(survey, starts=()), headers, function)
+        return [partial(_on_piece, job, self._files, headers, like, piece) for piece in pieces]
 
     def narrowed(self, names: Sequence[str]) -> Source:
         """A table of just these columns if they are small enough to hold, which saves reading the file again."""
@@ -150,7 +152,7 @@ class ChunkedFiles:
         for chunk in self._pass("Reading", headers):
             columns = {header: cells for header, cells in chunk.cells.columns.items() if header in headers}
             chunks.append(replace(chunk, cells=replace(chunk.cells, columns=columns)))
-        return self._files.converted(chunks, survey, headers, {})
+        return self._files.converted(chunks, survey, headers)
 
     def _survey(self, headers: frozenset[str]) -> Survey:
         if self._files.format == "parquet":
@@ -160,72 +162,54 @@ class ChunkedFiles:
             # One column's NA or decimal mark is judged by the others, so all of them count.
             text = frozenset(self._headers)
         if not text:
-            return Survey({}, (), frozenset())
+            return Survey()
         if text not in self._surveys:
-            self._surveys[text] = self._files.survey(self._pass("Checking", text))
+            self._surveys[text] = self._files.survey(in_threads(self._files.examined, self._pass("Checking", text)))
         return self._surveys[text]
 
     def _pass(self, verb: str, headers: frozenset[str]) -> Iterator[Chunk]:
         # A wide table gets larger chunks, or the work for each column would outweigh the work for each cell.
         size = CHUNK_BYTES * min(max(len(headers) // 250, 1), 4)
-        for chunk in _with_progress(_one_ahead(self._files.chunks(size, headers)), f"{verb} {self.name}"):
-            if chunk.start == chunk.file.start:
-                self._refuse_changes(chunk.file.name)
-            yield chunk
-        for file in self._files.inputs:
-            self._refuse_changes(file.name)
+        with progress(f"{verb} {self.name}", 1.0, patience=0) as report:
+            for chunk in self._files.chunks(size, headers):
+                if chunk.start == chunk.file.start:
+                    self._refuse_changes([chunk.file.name])
+                report(chunk.done)
+                yield chunk
+        self._refuse_changes(self._paths)
 
-    def _stamped(self) -> dict[str, tuple[Path, int, int]]:
-        paths = {file.name: file.content for file in self._files.inputs if isinstance(file.content, Path)}
-        return {name: _stamp(path) for name, path in paths.items()}
-
-    def _refuse_changes(self, name: str) -> None:
-        if name in self._stamps and _stamp(self._stamps[name][0]) != self._stamps[name]:
-            raise PosterityError(f"{name} has changed since it was first read. Run again once it is complete.")
+    def _refuse_changes(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._paths and _stamp(self._paths[name]) != self._stamps[name]:
+                raise PosterityError(f"{name} has changed since it was first read. Run again once it is complete.")
 
 
-def _read_piece[T](
-    files: Files,
-    survey: Survey,
-    headers: frozenset[str],
-    like: Sequence[str],
-    function: Callable[[Table], T],
-    piece: Piece,
+def _on_chunk[T](
+    files: Files, survey: Survey, headers: frozenset[str], function: Callable[[Table], T], chunk: Chunk
+) -> T:
+    return function(files.converted([chunk], survey, headers))
+
+
+def _on_piece[T](
+    job: Callable[[Chunk], T], files: Files, headers: frozenset[str], like: Sequence[str], piece: Piece
 ) -> list[T]:
-    tables = (
-        files.converted([chunk], survey, headers, {}) for chunk in files.chunks(CHUNK_BYTES, headers, piece, like)
-    )
-    return [function(table) for table in tables if len(table)]
+    return [job(chunk) for chunk in files.chunks(CHUNK_BYTES, headers, piece, like) if len(chunk.cells.numbers)]
 
 
-def _stamp(path: Path) -> tuple[Path, int, int]:
+def _stamp(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
     except OSError:
-        return path, -1, -1
-    return path, status.st_size, status.st_mtime_ns
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
-def _one_ahead(chunks: Generator[Chunk]) -> Iterator[Chunk]:
-    """Read the next chunk while this one is worked on. Arrow reads without holding Python's lock."""
-    with closing(chunks), ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, chunks, None)
-        while (chunk := coming.result()) is not None:
-            coming = reader.submit(next, chunks, None)
+def _with_rows(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """The chunks that have rows or, if none has, one that shows the columns."""
+    any_rows = False
+    for chunk in chunks:
+        if len(chunk.cells.numbers):
+            any_rows = True
             yield chunk
-
-
-def _with_progress(chunks: Iterable[Chunk], description: str) -> Iterator[Chunk]:
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield from chunks
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    # Standard output may be carrying results, which must not be drawn into the bar's stream.
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(description, total=1.0)
-        for chunk in chunks:
-            yield chunk
-            progress.update(task, completed=chunk.done)
+    if not any_rows:
+        yield chunk

@@ -4,8 +4,9 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from .cells import Input
+from .cells import Input, Span
 from .errors import PosterityError
 from .options import option
 
@@ -15,6 +16,14 @@ _ENCODINGS = (
 )
 # Below this confidence the commonest code page is the better bet.
 _HUNCH = 0.02
+
+
+class Block(NamedTuple):
+    """Lines that all end in LF, the share of the file read so far, and where reading could start again with them."""
+
+    text: bytes
+    done: float
+    onward: Span | None = None
 
 
 def _detect(block: bytes) -> str:
@@ -27,35 +36,46 @@ def _detect(block: bytes) -> str:
     return codecs.lookup(found["encoding"] or "utf-8").name if found["confidence"] > _HUNCH else "cp1252"
 
 
-def text_blocks(file: Input, encoding: str | None, size: int, notes: list[str]) -> Iterator[tuple[bytes, float]]:
-    """Blocks of about `size` bytes whose lines all end in LF, each with the share of the file read so far."""
+def text_blocks(
+    file: Input, encoding: str | None, size: int, notes: list[str], span: Span | None = None
+) -> Iterator[Block]:
+    """A file or a span of it, in blocks of about `size` bytes."""
+    position, encoding, _, stop = span or Span(0, encoding)
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     with file.opened() as (stream, raw):
-        rest, first, ended = b"", True, False
+        if position:
+            stream.seek(position)
+        rest, onward, ended = b"", None, False
         while not ended:
-            block = stream.read(size)
-            ended = len(block) < size
+            stored = stream.read(size if stop is None else min(size, stop - position))
+            ended = len(stored) < size
             # ASCII reads the same in every code page, so the question waits for the first other byte.
-            if decoder is None and (not block.isascii() or b"\0" in block[:100]):
-                encoding = _detect(block)
+            if decoder is None and (not stored.isascii() or b"\0" in stored[:100]):
+                encoding = _detect(stored)
                 decoder = codecs.getincrementaldecoder(encoding)()
                 if not encoding.startswith("utf"):
                     remedy = f"If its letters look wrong, name another, as with {option('encoding', 'cp1250')}"
                     notes.append(f"{file.name} was read in the encoding {encoding}. {remedy}.")
-            if decoder:
-                try:
-                    block = decoder.decode(block, ended).encode()
-                except UnicodeError as error:
-                    cause = f"{file.name} is not a text table in the encoding {encoding}"
-                    remedy = f"Save it as CSV in UTF-8, or name its encoding, as with {option('encoding', 'cp1252')}"
-                    raise PosterityError(f"{cause}. {remedy}.") from error
-            block = rest + block
-            if first and block:
-                block, first = block.removeprefix(codecs.BOM_UTF8), False
-            # A CR at the very end may be half of a CRLF.
-            end = len(block) if ended else (block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1)
-            block, rest = block[:end], block[end:]
-            if b"\r" in block:
-                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if block:
-                yield block if block.endswith(b"\n") else block + b"\n", min(raw.tell() / file.size, 1.0)
+            try:
+                text = rest + (decoder.decode(stored, ended).encode() if decoder else stored)
+            except UnicodeError as error:
+                cause = f"{file.name} is not a text table in the encoding {encoding}"
+                remedy = f"Save it as CSV in UTF-8, or name its encoding, as with {option('encoding', 'cp1252')}"
+                raise PosterityError(f"{cause}. {remedy}.") from error
+            lines, rest = _whole_lines(text if position else text.removeprefix(codecs.BOM_UTF8), ended)
+            if lines:
+                yield Block(lines, min(raw.tell() / file.size, 1.0), onward)
+                # In UTF-16 and UTF-32, a line end is more than this one byte.
+                has_line_end = b"\n" in stored and b"\n".decode(encoding or "ascii", "ignore") == "\n"
+                onward = Span(position + stored.rfind(b"\n") + 1, encoding) if stream is raw and has_line_end else None
+            position += len(stored)
+
+
+def _whole_lines(text: bytes, ended: bool) -> tuple[bytes, bytes]:
+    """The lines, each ending in LF, and the start of one that goes on."""
+    # A CR at the very end may be half of a CRLF.
+    end = len(text) if ended else (text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1)
+    lines = text[:end]
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return lines + b"\n" if lines and not lines.endswith(b"\n") else lines, text[end:]

@@ -6,16 +6,17 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .cells import is_data_file
 from .errors import PosterityError
+from .threads import in_threads
 
 type PathLike = str | os.PathLike[str]
 
@@ -121,30 +122,42 @@ def _print(frames: Iterable[pd.DataFrame]) -> None:
 
 
 def _write(frames: Iterable[pd.DataFrame], write: Callable[[Any], object], separator: str) -> None:
-    def lines(columns: list[pa.Array]) -> pa.Buffer:
-        if len(columns) == 1:
-            # Readers skip an empty line, and so would lose the row.
-            columns = [columns[0].fill_null('""')]
-        between, end, nothing = (pa.scalar(text, pa.large_string()) for text in (separator, "\n", ""))
-        rows = pc.binary_join_element_wise(*columns, between, null_handling="replace")
-        rows = pc.binary_join_element_wise(rows, nothing, end)
-        return rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()]
+    for lines in in_threads(partial(_lines, separator), _batches(frames)):
+        write(lines)
 
+
+def _batches(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The header, as a row of text, and then the rows."""
     for position, frame in enumerate(frames):
         if not position:
-            write(lines([_as_text(pa.array([str(header)], pa.large_string())) for header in frame.columns]))
-        for start in range(0, len(frame), _BATCH_ROWS):
-            write(lines([_cells(column) for _, column in frame.iloc[start : start + _BATCH_ROWS].items()]))
+            yield pd.DataFrame([list(map(str, frame.columns))])
+        yield from (frame.iloc[start : start + _BATCH_ROWS] for start in range(0, len(frame), _BATCH_ROWS))
+
+
+def _lines(separator: str, frame: pd.DataFrame) -> pa.Buffer:
+    columns = [_cells(column) for _, column in frame.items()]
+    if len(columns) == 1:
+        # Readers skip an empty line, and so would lose the row.
+        columns = [columns[0].fill_null('""')]
+    between, end, nothing = (pa.scalar(text, pa.large_string()) for text in (separator, "\n", ""))
+    rows = pc.binary_join_element_wise(*columns, between, null_handling="replace")
+    rows = pc.binary_join_element_wise(rows, nothing, end)
+    return rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()]
 
 
 def _cells(column: pd.Series) -> pa.Array:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes = column.cat.codes.to_numpy()
-        return _cells(column.cat.categories.to_series()).take(pa.array(codes, mask=codes < 0))
-    numeric = column.dtype.kind in "fiu"
-    values = pa.array(column if numeric else column.astype("str").mask(np.asarray(column.isna())), from_pandas=True)
-    text = (values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values).cast(pa.large_string())
-    return text if numeric else _as_text(text)
+    if column.dtype.kind in "fiu":
+        return _spelled(column)
+    codes, distinct = pd.factorize(column)
+    if isinstance(distinct, pd.CategoricalIndex):
+        distinct = distinct.astype(distinct.categories.dtype)
+    text = _spelled(distinct) if distinct.dtype.kind in "fiu" else _as_text(_spelled(distinct.astype("str")))
+    return text.take(pa.array(codes, mask=codes < 0))
+
+
+def _spelled(values: pd.Series | pd.Index) -> pa.Array:
+    array = pa.array(values, from_pandas=True)
+    return (array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array).cast(pa.large_string())
 
 
 def _as_text(text: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ from ...tables.errors import NotAvailable, PosterityError
 from ...tables.imprint import Imprint
 from ...tables.rows import Account, Rows
 from ...tables.write import PathLike, atomic, refuse_overwrite
-from ..datasets import Group, bare_groups
+from ..datasets import Group, bare_groups, holds_observations
 from ..fit import Fit
 from ..posterior import Draws, Request
 from ..solvers import solver_for
@@ -51,7 +51,7 @@ def save(fit: Fit, path: PathLike, with_rows: bool) -> None:
     arrays: dict[str, np.ndarray] = {}
     encoded = encode(state, arrays, draws.values)
     arrays["state"] = np.frombuffer(json.dumps(encoded).encode(), dtype=np.uint8)
-    groups = bare_groups(fit, with_observed=with_rows and fit.posterior.is_pointwise)
+    groups = bare_groups(fit, with_observed=with_rows and holds_observations(fit))
     groups["posterity"] = Group({name: ((f"{name}_index",), each.ravel()) for name, each in arrays.items()}, {}, {})
     content = file_image({"posterity_format": [FORMAT]}, groups)
     with atomic(path) as temporary:

@@ -117,6 +117,7 @@ def test_code_pages(encoding, labels):
         ("x,y\n2024-01-31,2\n2024-02-30,3\n", r"'2024-02-30' in row 2.*not a date"),
         ('x,y\n"1,234",2\n"5,678",3\n', r"ambiguous.*'1,234'.*--decimal.*decimal='\.'"),
         ("x;y\n1.234;2\n950;3\n", r"ambiguous.*'1.234'.*--decimal"),
+        ("x;y\n.;1\n1.234;2\n", r"ambiguous.*'1.234'.*--decimal"),
         ("x;y\n1.5;2\n2,5;3\n", "two decimal marks"),
         ("x,y\n01/02/2024,2\n03/04/2024,3\n", r"ambiguous.*--dates dmy.*dates='mdy'"),
         ("x,y\n13/02/2024,2\n03/14/2024,3\n", "mixes orders"),
@@ -313,6 +314,7 @@ ROWS = [f"{at}.{at**5},{'ab'[at % 2]},{1000 + at}" for at in range(400)]
             (row, True)
             for row in ("0.1234567890123456789,c,1000", "1.5,,", "1.5, a ,2000.5", '1.5,"c,d",1000', "1,NA,1000")
         ),
+        ("NA,a,1000", True),
         *((row, False) for row in ("", ",,", "1.5,a", "1,a,1000,4", "oops,a,1000", "NA,NA,1000", "1,a,0012")),
         *((row, False) for row in ('1,"a\nb",1000', "x,g,n", "1,a,12345678901234567890", '1,"a,1000')),
     ],
@@ -333,6 +335,12 @@ def test_the_quick_way_gives_what_the_thorough_one_does(tmp_path, monkeypatch, l
     if quick:
         monkeypatch.setattr(files, "_WHOLE_FILE_BYTES", None)
         assert outcome() == thorough
+
+
+def test_a_large_file_loses_the_spaces_before_its_quotes_too(tmp_path, monkeypatch):
+    (path := tmp_path / "data.csv").write_text("x, g\n" + '1.5, "a"\n2.5, "b"\n' * 400)
+    monkeypatch.setattr(files, "QUICK_BYTES", 6400)
+    assert read(path)["g"].tolist() == ["a", "b"] * 400
 
 
 def test_a_row_that_equals_numeric_headers_is_data(tmp_path):

@@ -1,10 +1,13 @@
 import gzip
 import io
+import pickle
 import sys
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
+from cloudpickle import dumps
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +16,7 @@ from posterity.tables.errors import PosterityError
 from posterity.tables.read import as_table
 from posterity.tables.source import Source, open_source
 from posterity.tables.table import Table
+from posterity.tables.threads import in_threads
 
 ROWS = [f"{at},{'ab'[at // 200]},{at % 9 + 1}/1/2024" for at in range(400)]
 
@@ -21,6 +25,7 @@ ROWS = [f"{at},{'ab'[at // 200]},{at % 9 + 1}/1/2024" for at in range(400)]
 def small_chunks(monkeypatch):
     monkeypatch.setattr(sources, "LARGE_BYTES", 100)
     monkeypatch.setattr(sources, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(sources, "_PIECE_CHUNKS", 1)
 
 
 def outcome(source, name):
@@ -33,12 +38,22 @@ def outcome(source, name):
     return cells, places, {(chunk.frame[name].dtype.kind) for chunk in chunks}
 
 
+class InPieces:
+    """Reads as a cluster does."""
+
+    def __init__(self, source):
+        self.source = source
+
+    def map(self, function, names):
+        return [result for job in self.source.jobs(function, names) for result in pickle.loads(dumps(job))()]
+
+
 def assert_same_as_in_memory(path):
     chunked, whole = open_source(path), as_table(path)
     assert isinstance(chunked, Source) and isinstance(whole, Source) and not isinstance(chunked, Table)
     assert chunked.columns == whole.columns
     for name in whole.columns:
-        assert outcome(chunked, name) == outcome(whole, name)
+        assert outcome(chunked, name) == outcome(whole, name) == outcome(InPieces(chunked), name)
     assert set(chunked.notes) == set(whole.notes)
 
 
@@ -69,6 +84,26 @@ def test_compressed_and_late_code_page(tmp_path):
     )
     assert_same_as_in_memory(path)
     assert outcome(open_source(path), "g")[0][-1] == "größe"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_one_text_file_is_shared_out_wherever_its_lines_can_be_found(tmp_path, end, encoding):
+    rows = [row.replace(",b,", ',"größe,\nbreite",') for row in ROWS] + ROWS
+    (path := tmp_path / "big.csv").write_text("\n".join(["x,g,day", *rows, "Total,,"]), encoding, newline=end)
+    assert_same_as_in_memory(path)
+    assert (len(open_source(path).jobs(len, ["x"])) > 3) == ("\n" in end and encoding != "utf-16")
+
+
+def test_a_stream_is_loaded_whole_however_large():
+    assert isinstance(open_source(io.StringIO("\n".join(["x,g,day", *ROWS]))), Table)
+
+
+def test_threads_keep_the_order_and_read_only_a_little_ahead():
+    made = []
+    results = in_threads(lambda at: time.sleep(0.002 * (at % 3)) or at, (made.append(at) or at for at in range(30)))
+    assert next(results) == 0 and len(made) <= 5
+    assert list(results) == list(range(1, 30))
 
 
 def test_parquet_folder_with_keys(tmp_path):
