@@ -17,6 +17,7 @@ from ..tables.survey import Input, Label, label_text
 from ..tables.table import Table
 from .classes import ClassPredictive
 from .fit import Fit
+from .posterior import Draws
 from .predictive import NumericPredictive
 
 MOST_LEVELS = 20
@@ -252,9 +253,13 @@ class _Probe:
         sizes = np.bincount(self.fit.posterior.observed_array(self.rows), minlength=count)
         return sorted(np.argsort(-sizes, kind="stable")[:MOST_CURVES].tolist())
 
+    @cached_property
+    def _draws(self) -> Draws:
+        """One object for every effect, so that an engine can keep what it has worked out about them."""
+        return self.fit.draws.thinned(int(np.clip(_DRAWN_VALUES // self.fit.posterior.parameter_count, 60, 400)))
+
     def _classes(self, predictor: Input, x: np.ndarray) -> tuple[Curve, ...]:
-        posterior = self.fit.posterior
-        draws = self.fit.draws.thinned(int(np.clip(_DRAWN_VALUES // posterior.parameter_count, 60, 400)))
+        posterior, draws = self.fit.posterior, self._draws
         predictive: ClassPredictive = self.fit.predict(self._table({predictor: x}))
         labels = [posterior.target.classes[position] for position in self._drawn_classes]
         intervals: Any = [None] * len(labels)

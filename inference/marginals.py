@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from .fit import Fit
+from .posterior import Draws
 
 _POINTS = 160
 _CELLS = 90
@@ -75,14 +76,20 @@ def _draws_of(fit: Fit, names: list[str]) -> dict[str, np.ndarray]:
         frame = fit.posterior.parameters()
         return {name: frame[name].to_numpy(float) for name in names if name in frame}
     draws, found = fit.draws, {}
-    stems = {"w", *(name.partition("[")[0] for name in names)}
-    for variable in sorted(stems & set(draws.values), key=lambda variable: variable == "w"):
-        values, dims = draws.values[variable], draws.dims.get(variable) or [""] * (draws.values[variable].ndim - 1)
-        labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, values.shape[1:], strict=True)]
-        for key, column in zip(product(*labels), values.reshape(len(values), -1).T, strict=True):
-            inside = ", ".join(map(str, key))
-            found[inside if variable == "w" else f"{variable}[{inside}]" if key else variable] = column
+    for variable in {name.partition("[")[0] for name in names} & set(draws.values) - {"w"}:
+        found |= named_columns(draws, variable)
+    if "w" in draws.values:
+        found |= {name[2:-1] or name: column for name, column in named_columns(draws, "w").items()}
     return found
+
+
+def named_columns(draws: Draws, variable: str) -> dict[str, np.ndarray]:
+    """The draws of each of a variable's numbers, as `variable[labels]`."""
+    values = draws.values[variable]
+    dims = draws.dims.get(variable) or [""] * (values.ndim - 1)
+    labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, values.shape[1:], strict=True)]
+    names = (f"{variable}[{', '.join(map(str, key))}]" if key else variable for key in product(*labels))
+    return dict(zip(names, values.reshape(len(values), -1).T, strict=True))
 
 
 def _edges(values: np.ndarray) -> np.ndarray:

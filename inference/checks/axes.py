@@ -1,7 +1,7 @@
 """The directions along which residuals are examined: each predictor, and the fitted value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Axis:
     values: np.ndarray
     levels: tuple[str, ...] | None = None
     is_date: bool = False
+    _bins: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, predictor: Input, table: Table) -> "Axis":
@@ -68,6 +69,14 @@ class Axis:
         """Cosines of the rank: any smooth shape, with no leverage for far-out values."""
         return np.polynomial.chebyshev.chebvander(np.cos(np.pi * self.ranks), count)[:, 1:]
 
+    @cached_property
+    def bend(self) -> np.ndarray:
+        """The square, less the straight line that fits it best."""
+        unit = self.contrasts[:, 0]
+        square = unit * unit
+        return square - 1 - unit * (square @ unit / len(unit))
+
+    @cached_property
     def contrasts(self) -> np.ndarray:
         """Standardised columns that stand for the main effect."""
         columns = self.values[:, None] if self.levels is None else self.values[:, None] == np.unique(self.values)[1:]
@@ -77,17 +86,16 @@ class Axis:
         """Each row's bin, from 0 with none empty. Bins are of about equal size, and ties stay together."""
         if self.levels is not None or self.distinct <= most:
             return self._ties[0]
-        coarse = (self.ranks * most).astype(int)
-        return (np.cumsum(np.bincount(coarse) > 0) - 1)[coarse]
+        if most not in self._bins:
+            coarse = (self.ranks * most).astype(int)
+            self._bins[most] = (np.cumsum(np.bincount(coarse) > 0) - 1).astype(np.int8)[coarse]
+        return self._bins[most]
 
     def bin_labels(self, bins: np.ndarray) -> list[str]:
         members = (self.values[bins == each] for each in range(bins.max() + 1))
         if self.levels is not None:
             return [self.levels[each[0]] for each in members]
-        return [self.span(each.min(), each.max()) for each in members]
-
-    def span(self, low: float, high: float) -> str:
-        return span(low, high, np.ptp(self.values), self.is_date)
+        return [span(each.min(), each.max(), np.ptp(self.values), self.is_date) for each in members]
 
 
 def span(low: float, high: float, width: float, is_date: bool) -> str:

@@ -36,7 +36,7 @@ def bias(fit: Fit, residuals: Residuals) -> Finding:
     axes = [axis for axis in layout.axes if axis.label != FITTED]
     what = f"the predictions are too {'low' if trend.mean() > 0 else 'high'} on average"
     if axes and trend.var() > trend.mean() ** 2:
-        worst = max(axes, key=lambda axis: np.square(trend @ axis.contrasts()[kept]).sum())
+        worst = max(axes, key=lambda axis: np.square(trend @ axis.contrasts[kept]).sum())
         what = f"the residuals still follow {worst.label}"
     message = f"The fit is held away from the data: {what}, which is {share:.0%} of the squared error ({chance(p)})."
     design = design_of(fit)

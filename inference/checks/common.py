@@ -67,6 +67,13 @@ def affordable_draws(fit: Fit, most: int) -> int:
     return int(np.clip(4_000_000 // max(fit.posterior.parameter_count, 1), 100, most))
 
 
+def affordable_rows(fit: Fit, draws: int) -> int:
+    """How many rows to take through every draw. Only a full covariance of many columns makes that fewer than all."""
+    if fit.posterior.target.kind not in ("class", "density"):
+        return fit.rows_used
+    return max(250, 1_000_000_000 // (draws * max(fit.posterior.parameter_count, 1)))
+
+
 def evenly(values: Any, most: int) -> Any:
     """At most `most` of the values, evenly spaced, the first and last included."""
     return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]

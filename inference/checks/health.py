@@ -1,21 +1,19 @@
 """Checks of the computation and of the design, which need no residuals."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from ...tables.errors import NotAvailable, counted
 from ..fit import Fit
 from ..sampling.convergence import LEAST_ESS, MOST_R_HAT
+from ..sampling.doubts import doubts_of
 from ..sampling.psis import GOOD_K
 from .axes import span
 from .common import series
 from .findings import Finding
 
 LEAST_BFMI = 0.3
-# How every engine words a note that its own diagnostics failed.
-_DOUBT = re.compile("do not rely on|Use method='auto' to sample")
+# A saved fit keeps its notes as text, so the note on a singular covariance is known by this phrase.
 _UNDETERMINED = "The prior decides the rest"
 
 
@@ -26,7 +24,7 @@ def sampler(fit: Fit) -> Finding:
         finding = _chains(fit, summary)
     else:
         finding = Finding("sampler", "pass", f"No Markov chain ran, so none can have failed. {fit.posterior.route}")
-    doubts = " ".join(filter(_DOUBT.search, fit.posterior.notes))
+    doubts = " ".join(doubts_of(fit.posterior))
     if doubts and finding.verdict == "pass":
         remedy = "Fit with method='auto'." if fit.method == "laplace" else "Try more draws or tighter priors."
         return Finding("sampler", "warning", doubts, remedy, finding.data)
@@ -39,7 +37,8 @@ def _chains(fit: Fit, summary: pd.DataFrame) -> Finding:
     problems, remedies = [], []
     divergences = int(np.sum(stats.get("diverging", 0)))
     # nutpie's name, then PyMC's. ArviZ's own diagnosis knows only the second.
-    too_deep = int(np.sum(stats.get("maxdepth_reached", stats.get("reached_max_treedepth", 0))))
+    at_depth = stats.get("maxdepth_reached", stats.get("reached_max_treedepth"))
+    too_deep = 0 if at_depth is None else int(at_depth.sum())
     if divergences:
         problems.append(f"{divergences:,} of {len(draws):,} draws diverged, so part of the posterior may be missed")
         remedies.append("Tighten the priors on scales, or write hierarchical effects in non-centred form.")
@@ -69,12 +68,16 @@ def _chains(fit: Fit, summary: pd.DataFrame) -> Finding:
     agreement = "One chain gives no R-hat" if r_hat.empty else f"The chains agree (R-hat at most {r_hat.max():.3f})"
     message = f"{agreement}, with at least {ess.min():,.0f} effective draws"
     if "diverging" in stats:
-        message += f", no divergence and {counted(too_deep, 'draw')} at the maximum tree depth"
+        depth = f", no divergence and {counted(too_deep, 'draw')} at the maximum tree depth"
+        message += " and no divergence" if at_depth is None else depth
     return Finding("sampler", "pass", f"{message}.", data=data)
 
 
 def _bfmi(energy: np.ndarray) -> float:
-    return float(np.min(np.mean(np.diff(energy) ** 2, axis=1) / energy.var(axis=1))) if energy.shape[1] > 1 else np.nan
+    """The worst chain's."""
+    from arviz_stats.base import array_stats
+
+    return float(np.min(array_stats.bfmi(energy))) if energy.shape[1] > 1 else np.nan
 
 
 def importance_sampling(fit: Fit) -> list[Finding]:
@@ -87,7 +90,7 @@ def importance_sampling(fit: Fit) -> list[Finding]:
     data = {"largest": float(pareto_k.max()), "unreliable": len(bad)}
     message = f"Leave-one-out results come from importance sampling, with Pareto k at most {pareto_k.max():.2f}."
     if len(bad):
-        rows = series([*(fit.sampled_rows.where(row) for row in bad[:3]), *[""] * (len(bad) - 3)], most=3)
+        rows = series([fit.sampled_rows.where(row) for row in bad], most=3)
         message += f" It is above {GOOD_K} in {rows}, whose scores may be too good."
     if pareto_k.max() <= 1 and len(bad) <= max(2, 0.02 * len(pareto_k)):
         return [Finding("Pareto k", "pass", message, data=data)]
@@ -123,7 +126,9 @@ def collinearity(fit: Fit) -> Finding:
 
 
 def notes(fit: Fit) -> list[Finding]:
-    others = [note for note in fit.posterior.notes if _UNDETERMINED not in note and not _DOUBT.search(note)]
+    """Those that no other finding has given."""
+    doubts = doubts_of(fit.posterior)
+    others = [note for note in fit.posterior.notes if _UNDETERMINED not in note and note not in doubts]
     return [Finding("notes", "pass", " ".join(others))] if others else []
 
 
@@ -137,6 +142,6 @@ def training_range(fit: Fit) -> list[Finding]:
     message = (
         f"The data span {ranges}. These checks say nothing beyond that, where predictions are marked extrapolated."
     )
-    data = {"labels": [each.label for each in numeric], "low": [each.low for each in numeric]}
+    labels, low, high = zip(*((each.label, each.low, each.high) for each in numeric), strict=True)
     remedy = "Look at .extrapolated before using a prediction."
-    return [Finding("training range", "pass", message, remedy, data | {"high": [each.high for each in numeric]})]
+    return [Finding("training range", "pass", message, remedy, {"labels": labels, "low": low, "high": high})]

@@ -12,7 +12,7 @@ from ...tables.table import Table
 from ..fit import Fit
 from ..posterior import Draws, Posterior
 from . import limits
-from .common import figure, has_heavy_tailed_noise, series
+from .common import affordable_rows, figure, has_heavy_tailed_noise, series
 from .findings import Finding
 from .residuals import far_out
 
@@ -83,13 +83,14 @@ def _finding(
     fit: Fit, table: Table, draws: Draws, surprise: np.ndarray, scores: np.ndarray, forced: np.ndarray | bool = False
 ) -> Finding:
     """`surprise` is the number of rows that the model expects to be as improbable as each."""
+    searched = len(table)
+    if (most := affordable_rows(fit, len(draws))) < searched:  # A row must be improbable to be flagged at all.
+        suspects = np.sort(np.argsort(scores, kind="stable")[:most])
+        table, surprise, scores = table.take(suspects), surprise[suspects], scores[suspects]
     flagged = surprise < limits.OUTLIER_LEVEL
     if len(draws) > 1:
-        measure, measure_name, threshold = (
-            shifts(fit.posterior, table, draws),
-            "shift in posterior sds",
-            limits.LEAST_SHIFT,
-        )
+        measure = shifts(fit.posterior, table, draws)
+        measure_name, threshold = "shift in posterior sds", limits.LEAST_SHIFT
         flagged &= measure > threshold
     else:
         typical = np.median(fit.sampled_left_out.scores)
@@ -100,7 +101,7 @@ def _finding(
     rows = [table.where(row) for row in order[flagged[order]]]
     kept = np.sort(order)
     data = {"numbers": table.numbers[kept], "measure": measure[kept], "flagged": flagged[kept], "rows": rows}
-    data |= {"measure_name": measure_name, "threshold": threshold, "is_cut": len(kept) < len(table)}
+    data |= {"measure_name": measure_name, "threshold": threshold, "is_cut": len(kept) < searched}
     most = float(f"{measure[order[0]]:.2g}")
     size = f"moves an estimate by about {most:g} posterior sd{'s' * (most != 1)}"
     if len(draws) == 1:
@@ -113,7 +114,7 @@ def _finding(
     is_one = len(rows) == 1
     message = (
         f"{counted(int(flagged.sum()), 'row')} {'is an outlier' if is_one else 'are outliers'} that the other rows "
-        f"would not predict: {series(rows)}. {'It' if is_one else 'The first'} {size}."
+        f"would not predict: {series(rows, 3)}. {'It' if is_one else 'The first'} {size}."
     )
     remedy = f"Look {'it' if is_one else 'them'} up in the source for a slip in typing, units or labelling."
     if np.any(forced):

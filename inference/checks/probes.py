@@ -11,7 +11,12 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the columns' span."""
     if not columns.size:
         return columns[:, :0]
-    left, sizes, _ = np.linalg.svd(columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300), full_matrices=False)
+    columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    if columns.shape[1] < len(columns):
+        squares, turns = np.linalg.eigh(columns.T @ columns)
+        if squares[0] > 1e-4 * squares[-1]:  # Squaring then costs four digits at most, and saves most of the time.
+            return columns @ (turns / np.sqrt(squares))
+    left, sizes, _ = np.linalg.svd(columns, full_matrices=False)
     return left[:, sizes > 1e-11 * sizes[0]]
 
 

@@ -9,12 +9,13 @@ from ...tables.errors import NotAvailable
 from ...tables.survey import label_text
 from ..fit import Fit
 from ..posterior import Draws
-from . import calibration, health, influence, limits, replicates, shape, structure
+from . import calibration, health, influence, limits, patterns, replicates, shape, structure
 from .bias import bias, two_values
 from .common import affordable_draws
 from .findings import Checks, Finding, skipped
 from .residuals import Layout, Residuals
 from .sensitivity import prior_sensitivity
+from .simulation import Statistics
 from .variance import unequal_variance
 
 _DRAWS = 2000
@@ -22,10 +23,8 @@ _INFLUENCE_DRAWS = 200
 _MOST_CLASSES = 12
 
 _MEAN = ("curvature", "interaction")
-_OF_NUMBERS = ("bias", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows", "coverage", "LOO-PIT")
-_OF_CLASSES = (*_MEAN, "influential rows", "calibration")
-
-_ANY = ("response", "prior sensitivity", "bias", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows")
+_OF_RESIDUALS = ("bias", *_MEAN, "unequal variance", "skew", "heavy tails", "influential rows")
+_ANY = ("response", "prior sensitivity", *_OF_RESIDUALS)
 # A warning on the left is to be expected, and adds nothing, beside any of those on the right.
 _CAUSES = {
     "prior sensitivity": ("collinearity",),
@@ -38,14 +37,12 @@ _CAUSES = {
 }
 
 
-def check(fit: Fit, statistics: replicates.Statistics | None = None) -> Checks:
+def check(fit: Fit, statistics: Statistics | None = None) -> Checks:
     """Check a fit against its own training rows. `statistics` maps names to further functions of y to check."""
     own, table = replicates.checked_statistics(statistics), fit.sampled_rows
     draws = fit.posterior.draw(affordable_draws(fit, _DRAWS), fit.request.rng("checks"))
     kind = fit.posterior.target.kind
-    names, of_rows = {"numeric": (_OF_NUMBERS, _of_numbers), "class": (_OF_CLASSES, _of_classes)}.get(
-        kind, (("calibration",), _of_labels) if kind == "labels" else ((influence.NAME,), _of_joint)
-    )
+    names, of_rows = _OF_ROWS[kind]
     predictive = ["posterior predictive", *(["own statistics"] if own else [])]
     found = [
         *_attempt(["sampler"], lambda: [health.sampler(fit)]),
@@ -73,7 +70,7 @@ def _of_numbers(fit: Fit, draws: Draws) -> list[Finding]:
     """Each check sees the residuals with the faults found before it taken out."""
     residuals, response = Residuals.of(fit), two_values(fit)
     held = bias(fit, residuals)
-    search, noise = structure.search_numbers(residuals)
+    search, noise = patterns.search_numbers(fit, residuals)
     mean = structure.findings(fit, residuals.layout, search)
     is_lost = np.median(abs(noise)) < limits.LEAST_NOISE or any(each.gain.share > 0.9 for each in search.found)
     variance, noise = unequal_variance(fit, residuals, noise)
@@ -114,7 +111,7 @@ def _of_classes(fit: Fit, draws: Draws) -> list[Finding]:
     common = np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable")[:_MOST_CLASSES]
     chosen = np.array([1]) if len(classes) == 2 else np.sort(common)
     outcomes, expected = (codes[layout.positions] == chosen[:, None]).astype(float), proba[layout.positions].T[chosen]
-    mean = structure.findings(fit, layout, structure.search_classes(layout, outcomes, expected))
+    mean = structure.findings(fit, layout, patterns.search_classes(layout, outcomes, expected))
     rows = influence.of_classes(fit, draws, np.nan_to_num(proba, nan=1.0), codes)
     rows = replace(rows, follows=_first_cause(*mean))
     names = [f"{fit.posterior.target.names[0]} = {label_text(classes[code])}" for code in chosen]
@@ -127,6 +124,16 @@ def _of_labels(fit: Fit, draws: Draws) -> list[Finding]:
 
 def _of_joint(fit: Fit, draws: Draws) -> list[Finding]:
     return [influence.of_joint(fit, draws)]
+
+
+# For each kind of target, the findings that rest on left-out rows, and what makes them.
+_OF_ROWS = {
+    "numeric": ((*_OF_RESIDUALS, "coverage", "LOO-PIT"), _of_numbers),
+    "class": ((*_MEAN, influence.NAME, "calibration"), _of_classes),
+    "labels": (("calibration",), _of_labels),
+    "density": ((influence.NAME,), _of_joint),
+    "mass": ((influence.NAME,), _of_joint),
+}
 
 
 def _ordered(found: list[Finding]) -> tuple[Finding, ...]:

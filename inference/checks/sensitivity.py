@@ -1,18 +1,19 @@
 """Prior sensitivity by power scaling (Kallioinen, Paananen, Bürkner and Vehtari), as in ArviZ's `psense`.
 
-ArviZ takes a finite difference. Here the derivative is in closed form, which needs no importance weights and spares an
-exact fit the import of ArviZ, several times the cost of all the checks.
+The figure is the same, and the tests hold it to ArviZ's. ArviZ takes a finite difference of two importance-weighted
+posteriors, one parameter at a time, on a DataTree. Here the derivative is in closed form for all parameters at once,
+which is what lets every check include it. It also takes off the sampling noise, which over hundreds of parameters
+would raise an alarm by itself.
 """
-
-from itertools import product
 
 import numpy as np
 
 from ...models.base import Model
 from ...tables.errors import NotAvailable
 from ..fit import Fit
+from ..marginals import named_columns
 from ..posterior import Draws
-from .common import series
+from .common import evenly, series
 from .findings import Finding
 from .influence import log_likelihoods
 
@@ -88,13 +89,13 @@ def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, float]:
     stated = {"w", "mean", *given.get("priors", ()), *(["sigma"] if "beta" in given else [])}
     judges_all = settings is None or not (is_default or "w" in draws.values)
     shown, found = fit.posterior.estimates().index, {}
-    for variable, array in draws.values.items():
-        dims = draws.dims.get(variable) or [""] * (array.ndim - 1)
-        labels = [draws.coords.get(dim, range(size)) for dim, size in zip(dims, array.shape[1:], strict=True)]
-        names = [f"{variable}[{', '.join(map(str, parts))}]" if parts else variable for parts in product(*labels)]
+    for variable in draws.values:
+        if not judges_all and not any(name.partition("[")[0] == variable for name in stated):
+            continue
+        columns = named_columns(draws, variable)
         if settings is not None and variable == "w":  # The coefficients lead the estimates.
-            names = list(shown[: len(names)])
-        for name, column in zip(names, array.reshape(len(draws), -1).T, strict=True):
+            columns = dict(zip(shown, columns.values(), strict=False))
+        for name, column in columns.items():
             if (judges_all or stated & {variable, name}) and np.isfinite(column).all():
                 found[name] = column
     names = ([name for name in found if name in shown] or list(found))[:_MOST_PARAMETERS]
@@ -110,7 +111,7 @@ def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.nd
     if len(table) < fit.rows_used or not fit.posterior.is_pointwise:
         return np.full(len(values), np.nan)
     total = np.sum([block.sum(axis=1) for block in log_likelihoods(fit.posterior, table, draws.thinned(1000))], axis=0)
-    return sensitivity(Draws({"": values.T}).thinned(1000).values[""].T, total)
+    return sensitivity(evenly(values.T, 1000).T, total)
 
 
 def _is_separated(fit: Fit) -> bool:

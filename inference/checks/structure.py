@@ -1,85 +1,13 @@
-"""Structure left in the mean of the residuals: curvature along a predictor, and interactions.
-
-The strongest pattern is taken out before the next is looked for, so one cause is reported once. What is then left goes
-on to the checks of the noise.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
-
-import numpy as np
+"""Curvature and interaction: the patterns found in the residuals, each with the term that would mend it."""
 
 from ...tables import functions
-from ...tables.limits import DEGREE
 from ..fit import Fit
 from . import limits
 from .axes import FITTED, Axis
 from .common import chance, design_of, log_response, series
 from .findings import Finding, skipped
-from .probes import Gain, Remainder, orthonormal, resistant_residuals
-from .residuals import Layout, Residuals, along
-
-_MOST_PATTERNS = 4
-_SCREENED_COLUMNS = 200
-_TESTED_PAIRS = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Pattern:
-    """A curve along one axis, or an interaction of two. `gain.p` allows for the number of patterns tried.
-
-    `power` is the lowest power of the axis that the model lacks, and `is_power` whether that alone would do.
-    """
-
-    axes: tuple[Axis, ...]
-    gain: Gain
-    power: int = 0
-    is_power: bool = False
-
-    def columns(self) -> np.ndarray:
-        """Enough to take the pattern out."""
-        if len(self.axes) == 2:
-            return _products(*self.axes)
-        axis = self.axes[0]
-        return np.column_stack([axis.powers(self.power + 1), axis.waves(_wave_count(axis, self.power))])
-
-
-@dataclass(frozen=True, eq=False)
-class Search:
-    """The patterns `found`, strongest first, and all that were `tried` on the residuals as they came."""
-
-    found: tuple[Pattern, ...]
-    tried: tuple[Pattern, ...]
-    shown: np.ndarray
-
-
-def search_numbers(residuals: Residuals) -> tuple[Search, np.ndarray]:
-    """The patterns, and the residuals without them, each scaled to the same variance."""
-    layout, gross = residuals.layout, residuals.gross
-    # Left-out residuals times this are ordinary ones, which are orthogonal to the model's terms.
-    values, kept = residuals.scores * np.sqrt(1 - layout.leverage), 1.0 - gross
-    basis = orthonormal(layout.basis * kept[:, None]) if gross.any() else layout.basis
-    rest = Remainder(values * kept, basis, kept, floor=limits.LEAST_NOISE**2)
-    search = _search(layout, rest, residuals.scores, limits.LEAST_EXPLAINED, 1)
-    if search.found:
-        rest = Remainder(values, layout.basis, np.ones(len(values)))
-        for pattern in search.found:
-            rest = rest.without(pattern.columns())
-    if gross.any():
-        basis = rest.basis if search.found else layout.basis
-        return search, resistant_residuals(values, basis) / np.sqrt(1 - layout.leverage)
-    return search, rest.values / np.sqrt(np.maximum(rest.slack, 1e-3))
-
-
-def search_classes(layout: Layout, outcomes: np.ndarray, proba: np.ndarray) -> Search:
-    """For the class, of those along the first axis, whose Pearson residuals show the most."""
-    searches = []
-    for outcome, p in zip(outcomes, proba, strict=True):
-        sd = np.sqrt(np.maximum(p * (1 - p), 1e-3))
-        rest = Remainder((outcome - p) / sd, orthonormal(layout.basis * sd[:, None]), sd, floor=1.0)
-        searches.append(_search(layout, rest, outcome - p, limits.LEAST_EXPLAINED_OF_CLASSES, len(proba)))
-    return max(searches, key=lambda each: max((pattern.gain.merit for pattern in each.found), default=-np.inf))
+from .patterns import Pattern, Search
+from .residuals import Layout, along
 
 
 def findings(fit: Fit, layout: Layout, search: Search) -> list[Finding]:
@@ -87,76 +15,9 @@ def findings(fit: Fit, layout: Layout, search: Search) -> list[Finding]:
     return both[::-1] if search.found and len(search.found[0].axes) == 2 else both
 
 
-def _search(layout: Layout, rest: Remainder, shown: np.ndarray, least: float, searches: int) -> Search:
-    numeric = [axis for axis in layout.axes if axis.levels is None]
-    powers = {axis: _missing_power(axis, rest) if layout.knows_terms else 2 for axis in numeric}
-    powers = {axis: power for axis, power in powers.items() if power < axis.distinct}
-    predictors = [axis for axis in layout.axes if axis.label != FITTED]
-    found: list[Pattern] = []
-    first: tuple[Pattern, ...] = ()
-    while len(found) < _MOST_PATTERNS:
-        tried = [_curve(axis, power, rest, searches * len(powers)) for axis, power in powers.items()]
-        tried += _pairs(predictors, rest, searches)
-        first = first or tuple(tried)
-        levels = {1: limits.CURVATURE_LEVEL, 2: limits.INTERACTION_LEVEL}
-        clear = [each for each in tried if each.gain.p < levels[len(each.axes)] and each.gain.share > least]
-        if not clear:
-            break
-        # Something is amiss. The term that explains most names it, even if few rows leave its own test in doubt.
-        rivals = [each for each in tried if each.gain.p < 0.2 and each.gain.merit > 12]
-        best = max([*clear, *rivals], key=lambda each: each.gain.merit)
-        found.append(best)
-        rest = rest.without(best.columns())
-        powers = {axis: power for axis, power in powers.items() if (axis,) != best.axes and axis.label != FITTED}
-        if best.axes[0].label == FITTED:
-            break
-    return Search(tuple(found), first, shown)
-
-
-def _missing_power(axis: Axis, rest: Remainder) -> int:
-    lacking = (power for power in range(1, DEGREE + 1) if rest.novel(axis.powers(power)[:, -1:]).shape[1])
-    return axis.distinct if axis.distinct == 2 and not rest.novel(axis.powers(1)).size else next(lacking, DEGREE + 1)
-
-
-def _wave_count(axis: Axis, power: int) -> int:
-    return min(power + 6, axis.distinct - 1, len(axis.values) // 20 + power + 1)
-
-
-def _curve(axis: Axis, power: int, rest: Remainder, tests: int) -> Pattern:
-    simple = rest.gain(axis.powers(power))
-    flexible = rest.gain(axis.waves(_wave_count(axis, power)))
-    best = max(simple, flexible, key=lambda gain: gain.merit)
-    gain = replace(best, p=2 * tests * min(simple.p, flexible.p))
-    return Pattern((axis,), gain, power, simple.merit >= flexible.merit - 3)
-
-
-def _products(first: Axis, second: Axis) -> np.ndarray:
-    return (first.contrasts()[:, :, None] * second.contrasts()[:, None, :]).reshape(len(first.values), -1)
-
-
-def _pairs(axes: Sequence[Axis], rest: Remainder, searches: int) -> Iterator[Pattern]:
-    """Score every pair by two matrix products, and test the most promising in full."""
-    pairs = list(combinations(range(min(len(axes), _SCREENED_COLUMNS)), 2))
-    tests = searches * len(pairs)
-    if len(pairs) > _TESTED_PAIRS:
-        blocks = [axis.contrasts() for axis in axes[:_SCREENED_COLUMNS]]
-        starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
-        starts = starts[starts <= _SCREENED_COLUMNS]
-        columns = np.hstack(blocks[: len(starts) - 1])
-        sums = (columns.T * (rest.values * rest.weights)) @ columns
-        squares = (columns * rest.weights[:, None]) ** 2
-        scores = sums**2 / np.maximum(squares.T @ columns**2, 1e-12)
-        scores = np.maximum.reduceat(np.maximum.reduceat(scores, starts[:-1], axis=0), starts[:-1], axis=1)
-        rows, others = np.triu_indices(len(scores), 1)
-        pairs = [(rows[at], others[at]) for at in np.argsort(-scores[rows, others])[:_TESTED_PAIRS]]
-    for first, second in pairs:
-        gain = rest.gain(_products(axes[first], axes[second]))
-        if np.isfinite(gain.merit):
-            yield Pattern((axes[first], axes[second]), replace(gain, p=gain.p * tests))
-
-
 def _explained(pattern: Pattern) -> str:
-    return f"{pattern.gain.share:.0%} of what the model leaves unexplained ({chance(pattern.gain.p)})"
+    share = f"{pattern.gain.share:.0%}" if pattern.gain.share > 0.005 else "under 1%"
+    return f"{share} of what the model leaves unexplained ({chance(pattern.gain.p)})"
 
 
 def _curvature(fit: Fit, layout: Layout, search: Search) -> Finding:

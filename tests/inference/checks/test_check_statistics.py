@@ -82,3 +82,16 @@ def test_a_clear_fault_is_named_first(scenario):
     reports = STUDY["simulate"](scenario, 100)
     assert np.mean([names[:1] == [scenario.fault] for names in reports]) >= 0.9
     assert np.mean([len(names) for names in reports]) < 2.5
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds")
+def test_a_fits_sensitivity_is_the_one_that_arviz_finds_in_its_tree():
+    import arviz as az
+
+    rng = np.random.default_rng(0)
+    data = {"x": (x := rng.normal(size=40)), "y": x + rng.normal(size=40)}
+    fit = po.fit(po.Regression("y ~ x", priors={"x": po.Prior("Normal", mu=0, sigma=0.4)}), data, seed=0)
+    found, tree = fit.check()["prior sensitivity"].data, fit.idata_with("log_prior")
+    for group in ("prior", "likelihood"):
+        theirs = az.psense(tree, var_names=["w"], group=group)["w"].sel(coef="x")
+        assert found[group][found["names"].index("x")] == pytest.approx(float(theirs), rel=0.2)

@@ -297,3 +297,26 @@ def test_a_bend_in_a_multilevel_line_is_named_after_its_predictor():
     y = 6 * x + x**2 + rng.normal(0, 5, 20)[g] + rng.normal(0, 0.5, 180)
     finding = po.fit(po.Multilevel("y ~ x + (1 | g)"), {"x": x, "g": g, "y": y}, seed=1).check()["curvature"]
     assert (finding.verdict, "along x" in finding.message) == ("warning", True)
+
+
+@pytest.mark.parametrize("bend", [np.square, lambda x: 1.5 * np.sin(3 * x)], ids=["square", "wave"])
+def test_one_bend_among_many_predictors_is_found(bend):
+    rng = np.random.default_rng(7)
+    data = pd.DataFrame(rng.normal(size=(600, 60))).add_prefix("x")
+    checks = check(data.assign(y=data.x3 + 0.4 * bend(data.x41) + rng.normal(size=600)), po.Regression("y ~ ."))
+    assert alarms(checks) == ["curvature"] and "along x41" in checks[0].message
+
+
+@pytest.mark.slow
+def test_noisy_means_of_many_levels_are_no_bend():
+    rng = np.random.default_rng(8)
+    data = line(5000).assign(g=rng.integers(900, size=5000))
+    assert check(data.assign(y=data.y - 1.5 * data.x), po.Regression("y ~ x + C(g)"))["curvature"].verdict == "pass"
+
+
+def test_a_wide_density_still_finds_its_wild_row():
+    data = pd.DataFrame(np.random.default_rng(9).normal(size=(1500, 100))).add_prefix("x")
+    data.loc[700] *= 3
+    checks = check(data, po.Gaussian(" + ".join(data)))
+    assert checks["influential rows"].data["rows"] == ("row 701 (index 700) of the data",)
+    assert "of the rows were simulated" in checks["posterior predictive"].message
