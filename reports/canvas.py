@@ -6,13 +6,14 @@ Margins are measured from the few labels that a single panel has. That costs a f
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import matplotlib as mpl
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
@@ -63,17 +64,59 @@ class _Ticks(Formatter):
 
 def draw(chart: Chart) -> Figure:
     with _styled():
-        return _drawn(chart)
+        figure = _drawn(chart, _blank())
+        # The figure outlives our style, under which no text is read as mathematics.
+        for text in figure.findobj(Text):
+            text.set(parse_math=False, text=printable(text.get_text()))
+        return figure
 
 
-def svg(chart: Chart) -> str:
-    """An `<svg>` element without a size of its own, whose text is text."""
+def svgs(charts: Iterable[Chart]) -> dict[Chart, Markup]:
+    """Each as an `<svg>` element without a size of its own, whose text is text.
+
+    Making axes and their ticks takes longer than drawing on them, so one pair serves chart after chart.
+    """
+    drawings, ax = {}, None
     with _styled():
-        markup = _as_svg(_drawn(chart))
+        for chart in dict.fromkeys(charts):
+            ax = _blank() if ax is None else _wiped(ax)
+            drawings[chart] = _element(_as_svg(_drawn(chart, ax)))
+    return drawings
+
+
+def _blank() -> Axes:
+    return ShownFigure().add_axes((0, 0, 1, 1))
+
+
+def _wiped(ax: Axes) -> Axes:
+    """The same axes as good as new; or new ones, after a chart with dates, logarithms, an image or a fixed frame."""
+    both = ax.xaxis, ax.yaxis
+    if ax.images or not ax.axison or any(axis.get_converter() or axis.get_scale() != "linear" for axis in both):
+        return _blank()
+    for artist in (*ax.lines, *ax.collections, *ax.patches, *ax.texts, *ax.figure.legends):
+        artist.remove()
+    ax.containers.clear()
+    ax.relim()
+    ax.set_prop_cycle(None)
+    ax.set_xmargin(mpl.rcParams["axes.xmargin"])
+    ax.set_ymargin(mpl.rcParams["axes.ymargin"])
+    ax.set_xlim(0, 1, auto=True)
+    ax.set_ylim(0, 1, auto=True)
+    for axis, has_grid in zip(both, (False, True), strict=True):
+        axis.set_major_locator(AutoLocator())
+        axis.set_major_formatter(ScalarFormatter())
+        axis.set_label_text("")
+        axis.isDefault_majloc = axis.isDefault_majfmt = axis.isDefault_label = True  # Or dates could not take over.
+        if axis.majorTicks[0].gridline.get_visible() != has_grid:
+            axis.grid(has_grid)
+    return ax
+
+
+def _element(markup: str) -> Markup:
     box = re.search(r'viewBox="[^"]*"', markup)
     assert box is not None
     body = markup[markup.index("</defs>") + len("</defs>") :]  # The first <defs> is a style for the whole page.
-    return f'<svg {box[0]} aria-hidden="true">' + re.sub(r"<[^>]*>", _shortened, re.sub(r">\s+<", "><", body))
+    return Markup(f'<svg {box[0]} aria-hidden="true">' + re.sub(r"<[^>]*>", _shortened, re.sub(r">\s+<", "><", body)))
 
 
 def _shortened(tag: re.Match[str]) -> str:
@@ -107,9 +150,10 @@ def _as_svg(figure: Figure) -> str:
     return text.getvalue()
 
 
-def _drawn(chart: Chart) -> Figure:
-    figure = ShownFigure((SMALL_WIDTH if chart.small else WIDTH, chart.height))
-    ax = figure.add_axes((0, 0, 1, 1))
+def _drawn(chart: Chart, ax: Axes) -> Figure:
+    figure = ax.figure
+    assert isinstance(figure, Figure)
+    figure.set_size_inches(SMALL_WIDTH if chart.small else WIDTH, chart.height)
     chart.draw(ax)
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(locator := axis.get_major_locator(), AutoLocator):
@@ -117,8 +161,6 @@ def _drawn(chart: Chart) -> Figure:
         elif isinstance(locator, AutoDateLocator):
             locator.minticks, locator.maxticks = 3, dict.fromkeys(locator.maxticks, 7)
     _lay_out(figure, ax)
-    for text in figure.findobj(Text):
-        text.set(parse_math=False, text=printable(text.get_text()))
     return figure
 
 

@@ -217,13 +217,8 @@ def _influence(finding: Finding) -> Iterator[Chart]:
         )
         ax.locator_params("x", integer=True)
 
-    yield _chart(
-        finding,
-        "",
-        "Influence of single rows",
-        "Rows are in their order in the data." + f" Only the {len(numbers):,} most influential." * data["is_cut"],
-        draw,
-    )
+    caption = "Rows are in their order in the data." + f" Only the {len(numbers):,} most influential." * data["is_cut"]
+    yield _chart(finding, "", "Influence of single rows", caption, draw)
 
 
 def _sensitivity(finding: Finding) -> Iterator[Chart]:

@@ -1,7 +1,7 @@
 """The colours and marks that all charts share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ INK, MUTED, FAINT = "#1c2430", "#5b6573", "#e3e7ec"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, INK)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-DASHES = ("-", "--", "-.", ":")
+DASHES = ("-", (0, (3, 1.2)), (0, (1, 1)), (0, (3, 1, 1, 1)))  # Short enough to tell apart in a legend.
 
 type Style = dict[str, Any]
 
@@ -32,6 +32,31 @@ def dots(ax: "Axes", x: Any, y: Any, **style: Any) -> None:
     size, alpha = (4.6, 0.85) if len(x) <= 60 else (3.2, 0.5) if len(x) <= 1000 else (2.2, 0.35)
     look: Style = {"color": INK, "marker": "o", "markersize": size, "alpha": alpha, "markeredgewidth": 0, "zorder": 2}
     ax.plot(x[picks], y[picks], linestyle="none", rasterized=len(x) > _VECTOR_DOTS, **(look | style))
+
+
+def bulk(values: np.ndarray) -> tuple[float, float]:
+    """The range of the values, less any few so far out that they would squeeze the rest into a corner."""
+    ordered = np.sort(values[np.isfinite(values)])
+    low, high = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]
+    kept = ordered[(ordered >= 2 * low - high) & (ordered <= 2 * high - low)] if low < high else ordered
+    return kept[0], kept[-1]
+
+
+def edge_note(values: np.ndarray, low: float, high: float) -> str:
+    """The caption for dots that are clipped to a range."""
+    count = np.count_nonzero((values < low) | (values > high))
+    return f"{count:,} beyond the scale {'is' if count == 1 else 'are'} drawn at its edge." if count else ""
+
+
+def lines(ax: "Axes", x: Any, curves: Mapping[Any, Any], marked: bool = False) -> None:
+    """Labelled curves that differ in more than colour."""
+    for at, (label, y) in enumerate(curves.items()):
+        look: Style = {"marker": MARKERS[at], "markersize": 4} if marked else {"linestyle": DASHES[at]}
+        ax.plot(x, y, label=str(label), color=SERIES[at], **look)
+
+
+def upright(ax: "Axes", x: float, label: str, style: str = "--") -> None:
+    ax.axvline(x, color=INK, linewidth=1.1, linestyle=style, label=label)
 
 
 def jitter(count: int) -> np.ndarray:
@@ -50,7 +75,6 @@ def name_rows(ax: "Axes", names: Sequence[object]) -> None:
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(False, axis="y")
     ax.grid(True, axis="x")
-    ax.tick_params(axis="y", length=0)
 
 
 def told_apart(names: Sequence[str], most: int) -> list[str]:

@@ -1,14 +1,14 @@
 """Results as HTML fragments, in the notebook's own colours."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .blocks import Note
 from .markup import render
 from .subject import PROB
-from .tabulate import checks_blocks, comparison_blocks, fit_blocks
+from .tabulate import checks_blocks, comparison_blocks, criteria_grids, fit_blocks
 
 if TYPE_CHECKING:
+    from ..inference.checks.findings import Checks
     from ..inference.comparison.result import Comparison
     from ..inference.fit import Fit
 
@@ -21,8 +21,8 @@ def fit_html(fit: "Fit") -> str:
 
 def comparison_html(comparison: "Comparison") -> str:
     key = Note("The recommended model is in bold.")
-    return render("notebook.html", blocks=[*comparison_blocks(comparison, _MOST_ROWS), key])
+    return render("notebook.html", blocks=[*comparison_blocks(comparison, criteria_grids(comparison, _MOST_ROWS)), key])
 
 
-def checks_html(checks: Iterable[Any]) -> str:
+def checks_html(checks: "Checks") -> str:
     return render("notebook.html", blocks=checks_blocks(checks))

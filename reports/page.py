@@ -16,6 +16,7 @@ from .outline import charts, outline
 from .subject import Subject, model_name
 
 MOST_BYTES = 2_900_000
+_UNNAMED = ("the data", "the combined rows")
 
 
 def report(
@@ -36,7 +37,7 @@ def report(
         reject_below: For a class response, the probability at or below which a row is rejected.
     """
     subject = Subject.of(result, command=command, loss=loss, reject_below=reject_below)
-    _refuse_data(subject, path)
+    refuse_data(path, "report", "report.html", subject.source.name if subject.source is not None else "")
     with atomic(path) as temporary:
         temporary.write_text(page(subject), encoding="utf-8")
     return Path(path).expanduser()
@@ -46,31 +47,31 @@ def page(subject: Subject) -> str:
     sections = outline(subject)
     formula = subject.fit.model.formula if isinstance(subject.fit.model, Model) else model_name(subject.fit)
 
+    source = "" if subject.source is None or subject.source.name in _UNNAMED else subject.source.name
+
     def filled(drawings: dict[Chart, Markup]) -> str:
-        source = "" if subject.source is None else subject.source.name
-        return render("page.html", title=formula, source=source, sections=sections, drawings=drawings)
+        return render("page.html", kind="report", title=formula, source=source, sections=sections, drawings=drawings)
 
     return filled(_drawings(sections, room=MOST_BYTES - len(filled({}).encode())))
 
 
 def _drawings(sections: list[Section], room: int) -> dict[Chart, Markup]:
     """The charts that fit into some bytes. The page names the others."""
-    from .canvas import svg
+    from .canvas import svgs
 
     drawings = {}
-    for chart in (chart for section in sections for chart in charts(section.blocks)):
-        drawing = svg(chart)
+    for chart, drawing in svgs(chart for section in sections for chart in charts(section.blocks)).items():
         if (size := len(drawing.encode()) + len(chart.alt.encode()) * 6) <= room:
-            drawings[chart], room = Markup(drawing), room - size
+            drawings[chart], room = drawing, room - size
     return drawings
 
 
-def _refuse_data(subject: Subject, path: PathLike) -> None:
-    """A fit knows its file by name alone, and a frame may have come from any file, so no data file is replaced."""
+def refuse_data(path: PathLike, page: str, example: str, source: str = "") -> None:
+    """A fit knows its `source` by name alone, and a frame may have come from any file, so no data file is replaced."""
     if not isinstance(path, str | os.PathLike):
-        raise PosterityError(f"The report's path must name a file, such as 'report.html', not {type(path).__name__}.")
+        raise PosterityError(f"The {page}'s path must name a file, such as {example!r}, not {type(path).__name__}.")
     target = Path(os.path.realpath(os.path.expanduser(path)))
-    is_input = subject.source is not None and subject.source.name in (target.name, Path(path).name)
+    is_input = source in (target.name, Path(path).name)
     if os.path.isfile(target) and (is_input or is_data_file(target) or target.suffix in (".xlsx", ".xls", ".nc")):
         what = "the input" if is_input else "the data file"
-        raise PosterityError(f"The report would overwrite {what} {path}. Choose another name, such as report.html.")
+        raise PosterityError(f"The {page} would overwrite {what} {path}. Choose another name, such as {example}.")

@@ -1,7 +1,7 @@
 """Results as strict JSON can hold them: every digit is kept, and a number that is missing or infinite is null."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..tables.rows import Account
 from .subject import model_name
 
 if TYPE_CHECKING:
+    from ..inference.checks.findings import Checks
     from ..inference.comparison.result import Comparison
     from ..inference.fit import Fit
 
@@ -66,7 +67,7 @@ def comparison_record(comparison: "Comparison") -> dict[str, Any]:
     )
 
 
-def checks_record(checks: Iterable[Any]) -> list[dict[str, Any]]:
+def checks_record(checks: "Checks") -> list[dict[str, Any]]:
     keys = ("name", "verdict", "message", "remedy", "follows")
     return [{key: getattr(finding, key) for key in keys} for finding in checks]
 

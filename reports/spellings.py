@@ -1,5 +1,7 @@
 """The parts that catalog models share, as the plain PyMC calls that they amount to for one fit."""
 
+import ast
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,21 @@ def short_literal(value: Any) -> str | None:
         is_plain = len(value) < 50 and all(isinstance(each, str | int | float) for each in value)
     else:
         is_plain = isinstance(value, str | int | float | np.generic)
-    if not is_plain or len(text := literal(value)) > _LONGEST_LITERAL:
-        return None
-    return f"({text})" if text.startswith("-") else text
+    return text if is_plain and len(text := literal(value)) <= _LONGEST_LITERAL else None
+
+
+def declaration(owner: Any, method: str, call: ast.Call) -> str | None:
+    """What a call of one of the owner's `declare` methods does, if that has a short spelling."""
+    if isinstance(owner, LinearSetup) and method == "declare_sigma":
+        is_derived = owner.noise.is_precision and owner.noise.is_learnt
+        return f"pm.Deterministic('sigma', {scale_call(owner.noise)})" if is_derived else scale_call(owner.noise)
+    if isinstance(owner, Scale) and method == "declare":
+        return scale_call(owner)
+    if isinstance(owner, Prior) and method == "declare" and len(call.args) == 1:
+        with suppress(ValueError):  # An argument that is no literal.
+            keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords if each.arg != "as_data"}
+            return None if "like" in keywords else prior_call(owner, ast.literal_eval(call.args[0]), **keywords)
+    return None
 
 
 def prior_call(prior: Prior, name: str, /, **keywords: Any) -> str:
@@ -42,14 +56,8 @@ def scale_call(scale: Scale) -> str:
     return f"({value} ** -0.5)" if scale.is_precision else value
 
 
-def sigma_call(setup: LinearSetup) -> str:
-    """What `setup.declare_sigma()` does."""
-    is_derived = setup.noise.is_precision and setup.noise.is_learnt
-    return f"pm.Deterministic('sigma', {scale_call(setup.noise)})" if is_derived else scale_call(setup.noise)
-
-
 def weights_lines(weights: Weights, path: str, target: str, context: str) -> list[str]:
-    """What `target = weights.declare()` does in the model `context`; nothing if it has no short spelling."""
+    """What `target = weights.declare()` does in the model `context`, a statement a line, if that is short."""
     if weights.tied or len(weights.given) > _MOST_PRIORS:
         return []
     names = short_literal(list(weights.names)) or f"list({path}.names)"
@@ -64,8 +72,10 @@ def weights_lines(weights: Weights, path: str, target: str, context: str) -> lis
         lines.append(f"{context}.add_coord('direction', np.arange({count}))")
         lines.append(f"{target} = pm.Normal('z', mu=0.0, sigma={sd}, dims='direction')")
     if weights.given:
-        own = (f"    [{prior_call(prior, f'w_{position}')}]," for position, prior in weights.given)
-        lines += [f"{target} = pt.concatenate([", *([f"    {target},"] if count else []), *own, "])"]
+        own = [f"w_{position}" for position, _ in weights.given]
+        lines += [f"{name} = {prior_call(prior, name)}" for name, (_, prior) in zip(own, weights.given, strict=True)]
+        stacked = f"pt.stack([{', '.join(own)}])"
+        lines.append(f"{target} = pt.concatenate([{target}, {stacked}])" if count else f"{target} = {stacked}")
     level = f"np.r_[{literal(float(weights.level))}, np.zeros({len(weights.names) - 1})] + " if weights.level else ""
     return [
         *lines,

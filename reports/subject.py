@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..inference.effects import Effect, effects
 from ..inference.fit import SAMPLE_ROWS, Fit
 from ..models.base import Model
+from ..tables.design import Design
 from ..tables.errors import NotAvailable, PosterityError
 from ..tables.rows import Account
+from ..tables.survey import Input
 
 if TYPE_CHECKING:
     from ..inference.checks.findings import Checks
     from ..inference.comparison.result import Comparison
+    from ..inference.decisions.assessment import Assessment, Regions
     from ..tables.source import Source
 
 PROB = 0.9
@@ -50,9 +54,19 @@ class Subject:
         return None if self.fit.held_rows is None else self.fit.held_rows.source
 
     @property
+    def design(self) -> Design | None:
+        """The basis, for a fit that has one."""
+        return getattr(self.fit.posterior.setup, "design", None)
+
+    @property
+    def outcome(self) -> Input | None:
+        """What the training rows showed of the response."""
+        return getattr(self.design or getattr(self.fit.posterior.setup, "features", None), "outcome", None)
+
+    @property
     def is_updated(self) -> bool:
         """Whether rows were added after the basis was learnt."""
-        outcome = getattr(getattr(self.fit.posterior.setup, "design", None), "outcome", None)
+        outcome = self.design and self.design.outcome
         return outcome is not None and outcome.count != self.fit.rows_used
 
     @property
@@ -69,6 +83,17 @@ class Subject:
     @property
     def checks(self) -> "Checks":
         return self.remembered(Fit.check)
+
+    @cached_property
+    def assessment(self) -> "Assessment":
+        """For a class response: how its decisions turn out."""
+        from ..inference.decisions.assessment import Assessment
+
+        return Assessment(self.fit, self.loss, self.reject_below)
+
+    @cached_property
+    def regions(self) -> "Regions | None":
+        return self.assessment.regions()
 
     def remembered[T](self, statistic: Callable[..., T], *arguments: Hashable) -> T:
         """`statistic(fit, *arguments)`, or its refusal, computed once however many sections ask."""
@@ -96,7 +121,5 @@ def model_name(fit: Fit) -> str:
         return repr(fit.model)
     if (kind := model_kind(fit)) == "Bambi":
         return f"A Bambi model, {fit.model.formula.main}"
-    names = ", ".join(fit.posterior.target.names)
-    return (f"A {kind} model" if kind else "A model fitted elsewhere") + f"{' of' if kind else ', of'} {names}" * bool(
-        names
-    )
+    what, link = (f"A {kind} model", " of ") if kind else ("A model fitted elsewhere", ", of ")
+    return link.join(filter(None, [what, ", ".join(fit.posterior.target.names)]))

@@ -11,11 +11,12 @@ from .digits import level, number
 from .subject import model_name
 
 if TYPE_CHECKING:
-    from ..inference.checks.findings import Finding
+    from ..inference.checks.findings import Checks, Finding
     from ..inference.comparison.result import Comparison
     from ..inference.fit import Fit
 
 MISSING = "–"
+_FIRST_TABLE = ("elpd_loo", "elpd_kfold", "elpd_test", "elpd_diff", "weight", "p_loo", "parameters")
 _SHARES = ("weight", "probability")
 _NATS = ("p_loo", "aic", "bic", "log_evidence", "elpd_diff")
 
@@ -25,10 +26,9 @@ def fit_blocks(fit: "Fit", prob: float, most: int | None = None) -> list[Block]:
     return [model_name(fit), fit.posterior.route, str(fit.account), estimates_grid(fit, prob, most), *notes]
 
 
-def comparison_blocks(comparison: "Comparison", most: int | None = None) -> list[Block]:
-    grid = criteria_grid(comparison, list(comparison.criteria), most)
+def comparison_blocks(comparison: "Comparison", grids: Sequence[Grid]) -> list[Block]:
     notes = [*empty_reasons(comparison), *(Note(f"Note: {note}") for note in comparison.notes)]
-    return [comparison.verdict, str(comparison.account), grid, *notes]
+    return [comparison.verdict, str(comparison.account), *grids, *notes]
 
 
 def callout(finding: "Finding") -> Callout:
@@ -38,9 +38,8 @@ def callout(finding: "Finding") -> Callout:
     return Callout(finding.verdict, title, finding.message, finding.remedy if finding.verdict == "warning" else "")
 
 
-def checks_blocks(checks: "Iterable[Finding]") -> list[Block]:
-    note = getattr(checks, "note", "")
-    return [*map(callout, checks), *([Note(note)] if note else [])]
+def checks_blocks(checks: "Checks") -> list[Block]:
+    return [*map(callout, checks), *([Note(checks.note)] if checks.note else [])]
 
 
 def estimates_grid(fit: "Fit", prob: float, most: int | None = None) -> Grid:
@@ -80,6 +79,13 @@ def leading(comparison: "Comparison", most: int | None) -> list[str]:
     """The best models in order, with the recommended one wherever it stands."""
     names = list(comparison.table.index[:most])
     return names if comparison.recommended in names else [*names[:-1], comparison.recommended]
+
+
+def criteria_grids(comparison: "Comparison", most: int) -> list[Grid]:
+    """For a page, where one table would be too wide: the scores that rank the models, then the other criteria."""
+    first = [column for column in comparison.criteria if column in _FIRST_TABLE]
+    rest = [column for column in comparison.criteria if column not in _FIRST_TABLE]
+    return [criteria_grid(comparison, columns, most) for columns in (first, rest) if columns]
 
 
 def criteria_grid(comparison: "Comparison", columns: Sequence[str], most: int | None = None) -> Grid:

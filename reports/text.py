@@ -10,9 +10,10 @@ import pandas as pd
 
 from .blocks import Block, Callout, Grid, Note, printable
 from .digits import number
-from .tabulate import checks_blocks, comparison_blocks, fit_blocks
+from .tabulate import checks_blocks, comparison_blocks, criteria_grid, fit_blocks
 
 if TYPE_CHECKING:
+    from ..inference.checks.findings import Checks
     from ..inference.comparison.result import Comparison
     from ..inference.fit import Fit
 
@@ -25,10 +26,11 @@ def fit_text(fit: "Fit", prob: float = 0.9) -> str:
 
 
 def comparison_text(comparison: "Comparison") -> str:
-    return blocks_text([*comparison_blocks(comparison), Note("* recommended")])
+    grid = criteria_grid(comparison, list(comparison.criteria))
+    return blocks_text([*comparison_blocks(comparison, [grid]), Note("* recommended")])
 
 
-def checks_text(checks: Iterable[Any]) -> str:
+def checks_text(checks: "Checks") -> str:
     return blocks_text(checks_blocks(checks))
 
 

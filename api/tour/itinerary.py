@@ -1,21 +1,18 @@
 """The order of the examples, and the running of them."""
 
 import inspect
-import os
 import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from posterity.reports.page import refuse_data
 from posterity.reports.tour.opening import without_digits
 from posterity.reports.tour.page import Stop, tour_page
-from posterity.tables.cells import is_data_file
-from posterity.tables.errors import PosterityError
 from posterity.tables.write import atomic
 from posterity.tour import patients, sine
 
@@ -41,14 +38,7 @@ import posterity as po"""
 
 def write_tour(path: str) -> None:
     """Run every example, and write the page whole or not at all."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    if target.is_file() and (
-        is_data_file(target) or target.suffix in (".xlsx", ".xls", ".nc")
-    ):
-        raise PosterityError(
-            f"The tour would overwrite the data file {path}. "
-            "Choose another name, such as chapter.html."
-        )
+    refuse_data(path, "tour", "chapter.html")
     with atomic(path) as temporary:
         stops = {
             title: [_stop(module, name) for name in names.split()]

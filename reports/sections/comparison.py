@@ -9,7 +9,7 @@ import numpy as np
 from .. import marks
 from ..blocks import Aside, Block, Callout, Chart, Grid, Note, Section
 from ..subject import Subject, model_name
-from ..tabulate import by_text, criteria_grid, empty_reasons, joined, leading, score, whom
+from ..tabulate import by_text, criteria_grids, empty_reasons, joined, leading, score, whom
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,21 +19,19 @@ if TYPE_CHECKING:
 _MOST_ROWS = 60
 _MOST_DRAWN = 15
 _FAR = 5
-_FIRST_TABLE = ("elpd_loo", "elpd_kfold", "elpd_test", "elpd_diff", "weight", "p_loo", "parameters")
 
 
 def sections(subject: Subject) -> Iterator[Section]:
     if (comparison := subject.comparison) is None:
         return
-    first = [column for column in comparison.criteria if column in _FIRST_TABLE]
-    rest = [column for column in comparison.criteria if column not in _FIRST_TABLE]
+    first, *rest = criteria_grids(comparison, _MOST_ROWS)
     basis = comparison.criteria[comparison.ranked_by].title
     blocks: list[Block] = [
         f"The models are ranked by {basis}, the log score of rows that were left out of the fit. Figures after ± are "
         "standard errors, and the recommended model is highlighted.",
-        criteria_grid(comparison, first, _MOST_ROWS),
+        first,
         *_sweep_charts(comparison),
-        *([criteria_grid(comparison, rest, _MOST_ROWS)] if rest else []),
+        *rest,
         *empty_reasons(comparison),
         *[Callout("note", "Comparing", note) for note in comparison.notes if note not in subject.account.notes][:20],
         Aside("What each figure means, and how it was computed", [_glossary(comparison)]),
@@ -95,13 +93,7 @@ def _sweep_charts(comparison: "Comparison") -> list[Block]:
     is_far = ~(-sweep["elpd_diff"].to_numpy() <= _FAR * _race(comparison))
 
     def draw(columns: list[str], quantity: str, ax: "Axes") -> None:
-        for position, column in enumerate(columns):
-            look: marks.Style = {
-                "marker": marks.MARKERS[position],
-                "linestyle": marks.DASHES[position],
-                "markersize": 4.5,
-            }
-            ax.plot(x, sweep[column], linewidth=1.4, label=comparison.criteria[column].title, **look)
+        marks.lines(ax, x, {comparison.criteria[column].title: sweep[column] for column in columns}, marked=True)
         ax.axvline(recommended, color=marks.MUTED, linewidth=0.9, linestyle=":", zorder=1)
         ax.set(xlabel=setting, ylabel=quantity)
         if is_far.any() and np.isfinite(values := sweep.loc[~is_far, columns].to_numpy()).any():
@@ -128,9 +120,9 @@ def _sweep_charts(comparison: "Comparison") -> list[Block]:
         *chart("sweep: error", f"Training and held-out error by {setting}", quantity, errors, "idxmin"),
         *chart("sweep: score", f"Predictive score and evidence by {setting}", "Log score", scores, "idxmax"),
     ]
-    note = f"The dotted line marks the recommended {setting}." + " Models far behind may be off the scale." * bool(
-        is_far.any()
-    )
+    note = f"The dotted line marks the recommended {setting}."
+    if is_far.any():
+        note += " Models far behind may be off the scale."
     return [*charts, Note(note)] if charts else []
 
 

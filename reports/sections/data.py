@@ -1,4 +1,4 @@
-"""The rows used and dropped, and what the predictors span."""
+"""The rows used and dropped, and what the variables span."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -27,10 +27,12 @@ def sections(subject: Subject) -> Iterator[Section]:
     blocks += [Callout("note", "Reading", note) for note in account.notes[:_MOST_NOTES]]
     if len(account.notes) > _MOST_NOTES:
         blocks.append(cut_note(_MOST_NOTES, len(account.notes), "notes", "fit.notes"))
-    if predictors:
-        rows = [[each.label, span(each)] for each in predictors[:_MOST_COLUMNS]]
-        caption = cut_note(len(rows), len(predictors), "predictors", "fit.posterior.predictors")
-        blocks.append(Grid(["Predictor", "Values in the rows used"], rows, caption, prose=[1]))
+    rows = [[each.label, span(each)] for each in predictors[:_MOST_COLUMNS]]
+    caption = cut_note(len(rows), len(predictors), "predictors", "fit.posterior.predictors")
+    if subject.outcome and not subject.is_updated:
+        rows.insert(0, [f"{subject.outcome.label} (the response)", span(subject.outcome)])
+    if rows:
+        blocks.append(Grid(["Variable", "Values in the rows used"], rows, caption, prose=[1]))
     yield Section("Data", blocks)
 
 

@@ -23,13 +23,13 @@ def sections(subject: Subject) -> Iterator[Section]:
         if subject.loss is not None or subject.reject_below is not None:
             raise PosterityError("A report takes a loss or a reject threshold only for a class response. Leave it out.")
         return
-    assessment = Assessment(subject.fit, subject.loss, subject.reject_below)
+    assessment = subject.assessment
     blocks: list[Block] = [_outcome(assessment, subject.loss is not None)]
     if assessment.has_probabilities:
         blocks.append(_calibration(assessment))
     blocks += [Note(f"Each row is decided by the fit to all the others. {subject.sample_note}"), _confusion(assessment)]
-    if regions := assessment.regions():
-        blocks.append(regions_chart(assessment, regions, subject.sample_note))
+    if subject.regions:
+        blocks.append(regions_chart(assessment, subject.regions, subject.sample_note))
     blocks.append(loss_chart(assessment))
     if assessment.has_probabilities:
         blocks += [reject_chart(assessment), _thresholds(assessment)]

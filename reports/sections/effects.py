@@ -1,6 +1,7 @@
 """The fit along each predictor, with its bands."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -50,8 +51,12 @@ def chart(subject: Subject, effect: Effect, title: str = "") -> Chart:
         quantity = f"p({quantity} = {effect.curves[0].label})" if len(effect.curves) == 1 else f"p({quantity})"
     title = title or f"{quantity} by {name}" + (f" and {effect.by.label}" if effect.by else "")
     height = 3.1 if effect.levels is None else max(3.1, marks.rows_height(len(effect.levels)))
-    draw = partial(_draw, effect, quantity, is_class)
-    return Chart(f"effect: {name}", title, _alt(effect, quantity), draw, _caption(subject, effect), height)
+    limits, caption = _probabilities(subject.effects) if is_class else _limits(effect), _caption(subject, effect)
+    if effect.points is not None:
+        caption = f"{caption} {marks.edge_note(effect.points.y, *limits)}".strip()
+        effect = replace(effect, points=replace(effect.points, y=effect.points.y.clip(*limits)))
+    draw = partial(_draw, effect, quantity, limits, is_class)
+    return Chart(f"effect: {name}", title, _alt(effect, quantity), draw, caption, height)
 
 
 def _caption(subject: Subject, effect: Effect) -> str:
@@ -92,8 +97,9 @@ def _alt(effect: Effect, quantity: str) -> str:
     )
 
 
-def _draw(effect: Effect, quantity: str, is_class: bool, ax: "Axes") -> None:
-    limits = (-0.03, 1.03) if is_class else _limits(effect)
+def _draw(effect: Effect, quantity: str, limits: tuple[float, float], is_class: bool, ax: "Axes") -> None:
+    margin = (0.03 if is_class else 0.08) * (limits[1] - limits[0]) or 1.0
+    limits = limits[0] - margin, limits[1] + margin
     if effect.levels is None:
         _draw_curves(effect, limits, is_class, ax)
         ax.set(xlabel=effect.predictor.label, ylabel=quantity, ylim=limits)
@@ -102,19 +108,27 @@ def _draw(effect: Effect, quantity: str, is_class: bool, ax: "Axes") -> None:
         ax.set(xlabel=quantity, xlim=limits)
 
 
+def _probabilities(effects: list[Effect]) -> tuple[float, float]:
+    """One scale for all the charts: the whole of it, unless the class is rare along every predictor."""
+    heights = [effect.points.y for effect in effects if effect.points is not None]
+    heights += [each.centre if each.interval is None else each.interval for e in effects for each in e.curves]
+    top = max(float(each.max()) for each in heights)
+    return 0.0, top if 0 < top < 0.5 else 1.0
+
+
 def _limits(effect: Effect) -> tuple[float, float]:
     """Room for the data and for the bands over them. Extrapolation may leave the chart."""
-    parts = [] if effect.points is None else [effect.points.y]
+    rows = None if effect.points is None else np.array(marks.bulk(effect.points.y))
+    parts = [] if rows is None else [rows]
     for curve in effect.curves:
         seen = slice(None) if effect.levels else (effect.x >= curve.seen[0]) & (effect.x <= curve.seen[1])
         outer = curve.new_row if len(effect.curves) == 1 else curve.interval
         parts += [curve.centre[seen], *([] if outer is None else outer[:, seen])]
     values = np.concatenate(parts)
     low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
-    if effect.points is not None and (width := np.ptp(effect.points.y)):
-        low, high = max(low, effect.points.y.min() - width), min(high, effect.points.y.max() + width)
-    margin = 0.08 * (high - low) or 1.0
-    return low - margin, high + margin
+    if rows is not None and (width := np.ptp(rows)):
+        low, high = max(low, rows[0] - width), min(high, rows[1] + width)
+    return low, high
 
 
 def _look(effect: Effect, position: int, is_class: bool) -> marks.Style:
@@ -140,7 +154,8 @@ def _draw_curves(effect: Effect, limits: tuple[float, float], is_class: bool, ax
         seen = (effect.x >= curve.seen[0]) & (effect.x <= curve.seen[1])
         if curve.interval is not None:
             label = f"{level(PROB)} for the curve" if is_single else None
-            marks.band(ax, x, *clipped(curve.interval), color=colour, alpha=0.36 if is_single else 0.2, label=label)
+            alpha = 0.36 if is_single else 0.42 / len(effect.curves)  # Where all overlap, the lines must still show.
+            marks.band(ax, x, *clipped(curve.interval), color=colour, alpha=alpha, label=label)
         if curve.new_row is not None and is_single:
             marks.band(ax, x, *clipped(curve.new_row), alpha=0.13, label=f"{level(PROB)} for a new row")
         ax.plot(x, centre, color=colour, linewidth=1.1, linestyle=(0, (3, 2)), zorder=3)

@@ -75,7 +75,9 @@ def _chart(grouping: Grouping, name: str, values: np.ndarray) -> Chart:
         order = np.argsort(-pooled)[np.linspace(0, len(pooled) - 1, min(len(pooled), _MOST_NAMED)).astype(int)]
         draw = partial(_draw_named, [grouping.labels[at] for at in order], values[:, order])
         return Chart(f"shrinkage: {title}", title, f"{alt}.", draw, caption, marks.rows_height(len(order)) + 0.3)
-    draw = partial(_draw_many, grouping.sizes[is_known], alone[is_known], pooled[is_known])
+    ends = marks.bulk(alone)
+    caption = f"{caption} {marks.edge_note(alone, *ends)}".strip()
+    draw = partial(_draw_many, grouping.sizes[is_known], alone[is_known].clip(*ends), pooled[is_known])
     return Chart(f"shrinkage: {title}", title, f"{alt}.", draw, caption)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ...inference.fit import Fit
 from ...models.base import Model
+from ...tables.design import Design
 from ...tables.errors import NotAvailable
 from ...tables.survey import label_text
 from ..blocks import Block, Code, Grid, Heading, Note, Section, printable
@@ -29,7 +30,7 @@ def sections(subject: Subject) -> Iterator[Section]:
     if classes := fit.posterior.target.classes:
         blocks.append(f"The classes are {joined(map(label_text, classes), most=20)}.")
     if isinstance(fit.model, Model) and fit.model.equations:
-        blocks.append(Code("\n".join(_equations(fit)), "equations"))
+        blocks.append(Code("\n".join(_equations(fit.model, subject.design)), "equations"))
     elif model_kind(fit) == "PyMC":
         blocks.append(
             Code("\n".join(printable(line, 300) for line in fit.model.str_repr().split("\n")[:40]), "equations")
@@ -45,9 +46,9 @@ def sections(subject: Subject) -> Iterator[Section]:
     yield Section("Model", blocks)
 
 
-def _equations(fit: Fit) -> list[str]:
+def _equations(model: Model, design: Design | None) -> list[str]:
     """The model's own equations, with this formula's terms in the place of the general basis."""
-    lines, design = list(fit.model.equations), getattr(fit.posterior.setup, "design", None)
+    lines = list(model.equations)
     if design is None:
         return lines
     terms = [printable(column.name, 60) if column.monomial else "" for column in design.columns]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...inference.accuracy import held_out_error, left_out_predictions
-from ...inference.decisions.assessment import Assessment
 from ...tables.errors import NotAvailable, counted
 from .. import marks
 from ..blocks import Block, Callout, Chart, Note, Section, printable
@@ -24,10 +23,12 @@ from .data import span
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MANY_DROPPED = 0.1
+
 
 def sections(subject: Subject) -> Iterator[Section]:
     lead = subject.comparison.verdict if subject.comparison else _summary(subject)
-    findings = [*_trust(subject), *_range(subject)]
+    findings = [*_trust(subject), *_dropped(subject), *_range(subject)]
     blocks: list[Block] = [lead, *findings]
     if any(finding.tone == "warning" for finding in findings):
         about = f"The checks are of {printable(subject.name, 80)}. " if subject.comparison else ""
@@ -69,6 +70,19 @@ def _trust(subject: Subject) -> list[Callout]:
     return [Callout("pass", "No warnings", f"{counted(passed, 'check')} of {model} found nothing amiss{others}.")]
 
 
+def _dropped(subject: Subject) -> list[Callout]:
+    """So many that the rows used may no longer stand for the file."""
+    account = subject.account
+    if account.dropped <= _MANY_DROPPED * account.read:
+        return []
+    worst = printable(max(account.gaps, key=lambda name: account.gaps[name]), 40)
+    text = (
+        f"{percent(account.dropped / account.read)} of the rows were dropped for missing values, "
+        f"most often in {worst}. The results describe the rest, which may differ from them."
+    )
+    return [Callout("note", "Gaps", text)]
+
+
 def _range(subject: Subject) -> list[Callout]:
     numeric = [each for each in subject.fit.posterior.predictors if each.levels is None]
     if not numeric:
@@ -92,10 +106,9 @@ def _fit(subject: Subject) -> Chart | None:
     posterior, title = subject.fit.posterior, "The recommended fit" if subject.comparison else "The fit"
     if posterior.target.kind == "density":
         return replace(densities.charts(subject)[0], title=title)
-    if posterior.target.kind == "labels" or (posterior.target.classes and len(posterior.predictors) == 2):
-        assessment = Assessment(subject.fit, subject.loss, subject.reject_below) if subject.source is not None else None
-        if assessment and (regions := assessment.regions()):
-            return replace(regions_chart(assessment, regions, subject.sample_note), height=3.1)
+    wants_regions = posterior.target.kind == "labels" or (posterior.target.classes and len(posterior.predictors) == 2)
+    if wants_regions and subject.source is not None and subject.regions:
+        return replace(regions_chart(subject.assessment, subject.regions, subject.sample_note), height=3.1)
     if posterior.target.kind == "mass" or not posterior.predictors:
         return None
     largest = max(subject.effects, key=lambda effect: effect.size)
@@ -127,8 +140,8 @@ def _predictions(subject: Subject) -> Chart | None:
         ax.set(xlabel="Predicted from the other rows", ylabel=name)
 
     shown, used = min(len(observed), marks.MOST_DOTS), subject.fit.rows_used
-    caption = "Each row is left out in turn." + f" Dots are a sample of {shown:,} of the {used:,} rows." * (
-        shown < used
-    )
+    caption = "Each row is left out in turn."
+    if shown < used:
+        caption += f" Dots are a sample of {shown:,} of the {used:,} rows."
     alt = f"A scatter of the observed {name} against its left-out prediction, with the line where they are equal."
     return Chart("predictions", "Observed against predicted", alt, draw, caption)

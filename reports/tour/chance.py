@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..digits import percent
-from ..marks import BLUE, INK, MUTED, ORANGE, band, name_rows
-from .marks import fitted_sine, lines
+from ..marks import BLUE, INK, MUTED, ORANGE, band, lines, name_rows
+from .curves import fitted_sine
 from .page import Stop, panel
 
 if TYPE_CHECKING:

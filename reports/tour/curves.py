@@ -2,12 +2,27 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..marks import MUTED
-from .marks import fitted_sine, lines
+from ..blocks import Chart
+from ..marks import BLUE, GREEN, MUTED, band, dots, lines
 from .page import Stop, panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def fitted_sine(title: str, v: Any, rows: Any, y: Any, x: Any = None, ends: Any = None) -> Chart:
+    """A small panel of a fitted curve, with the rows that it saw and the curve that made them."""
+    x = v.grid["x"] if x is None else x
+
+    def draw(ax: "Axes") -> None:
+        if ends is not None:
+            band(ax, x, *(end.clip(-3, 3) for end in ends))
+        ax.plot(v.grid["x"], v.truth, color=GREEN, linewidth=1.2, linestyle="--")
+        ax.plot(x, y.clip(-3, 3), color=BLUE)
+        dots(ax, rows["x"], rows["t"])
+
+    alt = f"{title}: the fitted curve, the training points, and the true sine as a dashed line."
+    return panel(title, alt, draw, 1.6, True, ylim=(-1.8, 1.8), xticks=[0, 0.5, 1])
 
 
 def degrees(v: Any) -> Stop:

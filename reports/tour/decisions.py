@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..digits import percent
-from ..marks import GREEN, INK, MARKERS, MUTED, ORANGE, RED, SERIES, dots
-from .marks import lines, upright
+from ..marks import GREEN, INK, MARKERS, MUTED, ORANGE, RED, SERIES, dots, lines, upright
 from .page import Stop, panel
 
 if TYPE_CHECKING:

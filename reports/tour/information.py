@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..digits import percent
-from ..marks import BLUE, INK, ORANGE, band, dots, name_rows
-from .marks import lines, upright
+from ..marks import BLUE, INK, ORANGE, band, dots, lines, name_rows, upright
 from .page import Stop, panel
 
 if TYPE_CHECKING:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..digits import percent
-from ..marks import BLUE, MARKERS, MUTED, RED, SERIES, dots
-from .marks import lines
+from ..marks import BLUE, MARKERS, MUTED, RED, SERIES, dots, lines
 from .page import Stop, panel
 
 if TYPE_CHECKING:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup
-
 from ..blocks import Chart
 from ..markup import render
 
@@ -38,7 +36,8 @@ def panel(
 
 def tour_page(sections: Mapping[str, Sequence[Stop]], setup: str) -> str:
     """`setup` is the code that every stop's own takes for granted."""
-    from ..canvas import svg
+    from ..canvas import svgs
 
-    charts = [chart for stops in sections.values() for stop in stops for chart in stop.charts]
-    return render("tour.html", sections=sections, setup=setup, drawings={chart: Markup(svg(chart)) for chart in charts})
+    drawings = svgs(chart for stops in sections.values() for stop in stops for chart in stop.charts)
+    heading = {"kind": "tour", "title": "Chapter 1, worked through", "source": ""}
+    return render("tour.html", **heading, sections=list(sections.items()), setup=setup, drawings=drawings)

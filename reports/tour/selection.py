@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..digits import percent
-from .marks import lines
+from ..marks import lines
 from .page import Stop, panel
 
 if TYPE_CHECKING:

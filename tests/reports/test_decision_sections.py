@@ -6,14 +6,14 @@ import pytest
 
 import posterity as po
 from posterity.reports.blocks import Chart, Grid
-from posterity.reports.canvas import svg
+from posterity.reports.canvas import svgs
 from posterity.reports.sections.decisions import sections
 from posterity.reports.subject import Subject
 
 
 def parts(fit, **options):
     blocks = [block for section in sections(Subject.of(fit, **options)) for block in section.blocks]
-    charts = {block.name: svg(block) for block in blocks if isinstance(block, Chart)}
+    charts = {chart.name: svg for chart, svg in svgs(block for block in blocks if isinstance(block, Chart)).items()}
     return blocks[0], [block for block in blocks if isinstance(block, Grid)], charts
 
 

@@ -12,6 +12,8 @@ import pytest
 import posterity as po
 from posterity.models.catalog import CATALOG
 from posterity.reports import outline, page
+from posterity.reports.canvas import svgs
+from posterity.reports.subject import Subject
 from posterity.tables.errors import NotAvailable
 
 
@@ -157,3 +159,30 @@ def test_a_class_response_gets_probabilities_and_decisions(penguins, tmp_path):
     assert "Decision regions" in text["Verdict"] and "p(species) by bill_depth_mm" in text["Effects"]
     assert "no log score" in text["Comparison"] and "at or below 0.8" in text["Decisions"]
     assert "reject_below=0.8" in text["Reproduce"]
+
+
+def test_a_chart_looks_the_same_whatever_was_drawn_before_it(curves, several, penguins):
+    days = {"day": pd.date_range("2015-01-01", "2020-01-01", periods=40), "y": np.sin(np.arange(40))}
+    results = [
+        curves,
+        several,
+        po.fit(po.Regression("y ~ day"), days, seed=1),
+        po.fit(po.GaussianClassifier("species ~ bill_length_mm + bill_depth_mm"), penguins, seed=1),
+        po.fit(po.Gaussian("bill_length_mm + bill_depth_mm"), penguins, seed=1),
+    ]
+    sections = [section for result in results for section in outline.outline(Subject.of(result))]
+    charts = [chart for section in sections for chart in outline.charts(section.blocks)]
+    kinds = list({(chart.name.partition(":")[0], "day" in chart.title): chart for chart in charts}.values())
+    alone = {chart: svgs([chart])[chart] for chart in kinds}
+    for order in (kinds, kinds[::-1]):
+        assert [chart.name for chart, drawing in svgs(order).items() if drawing != alone[chart]] == []
+
+
+def test_a_far_row_does_not_flatten_the_effect_and_many_gaps_reach_the_verdict(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=300)
+    y = np.r_[500, (x + 0.1 * rng.normal(size=300))[1:200], np.full(100, np.nan)]
+    fit = po.fit(po.Regression("y ~ x", beta=100), {"x": x, "y": y}, seed=1)
+    verdict = sections(po.report(fit, tmp_path / "r.html"))["Verdict"]
+    assert "1 beyond the scale is drawn at its edge" in verdict and "33% of the rows were dropped" in verdict
+    assert po.figures(fit)["effect: x"].axes[0].get_ylim()[1] < 10
