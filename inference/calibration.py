@@ -70,4 +70,7 @@ def _reported(draws: Draws, fit: Fit) -> dict[str, np.ndarray]:
         elif values.ndim == 2 and (dims := draws.dims.get(name)) and dims[0] in draws.coords:
             labels = (str(label) if name == "w" else f"{name}[{label}]" for label in draws.coords[dims[0]])
             found |= dict(zip(labels, values.T, strict=True))
+        elif name == "w":  # A softmax has a row of coefficients for each class.
+            labels = (f"{coef}[{label}]" for label in draws.coords["class"] for coef in draws.coords["coef"])
+            found |= dict(zip(labels, values.reshape(len(values), -1).T, strict=True))
     return {name: found[name] for name in fit.estimates.index if name in found}

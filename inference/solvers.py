@@ -22,10 +22,11 @@ _SOLVERS = {
     "gaussian_classifier.GaussianClassifier": ".conjugate.solver",
     "discriminant.Discriminant": ".discriminant",
 }
-_FROM_DEFINITION = ".own.solver"
 
 
 def solver_for(model: Model) -> ModuleType:
     path = f"{type(model).__module__}.{type(model).__qualname__}"
     name = _SOLVERS.get(path.removeprefix("posterity.models.")) if path.startswith("posterity.models.") else None
-    return import_module(name or _FROM_DEFINITION, __package__)
+    # A generative model's graph explains the features too, so its scores cannot be read off one observed variable.
+    from_definition = ".conjugate.sampled" if getattr(model, "is_generative", False) else ".own.solver"
+    return import_module(name or from_definition, __package__)

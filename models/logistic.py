@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..tables import limits
 from ..tables.design import Design
 from ..tables.errors import PosterityError, counted
-from ..tables.moments import Factor, merged
+from ..tables.moments import merged
 from ..tables.rows import Rows
 from ..tables.survey import Label, label_text
 from ..tables.table import Table
@@ -43,6 +42,11 @@ class LogisticSetup:
         assert self.design.outcome is not None and self.design.outcome.levels is not None
         return self.design.outcome.levels
 
+    @property
+    def outputs(self) -> list[str]:
+        """Past two classes, the names of those that have logits."""
+        return [label_text(label) for label in self.classes[1:]] if len(self.classes) > 2 else []
+
     def basis(self, table: Table) -> np.ndarray:
         """The matrix that theta multiplies."""
         return self.design.whole(table) @ self.weights.to_working
@@ -57,12 +61,6 @@ class LogisticSetup:
         assert self.design.outcome is not None
         known = set(self.design.outcome.expression.columns) <= set(table.frame.columns)
         return {"phi": self.basis(table), "t": self.codes(table) if known else np.zeros(len(table), dtype=int)}
-
-    def declare_logits(self, phi: Any) -> Any:
-        """Add the weights to the current PyMC model, and give a logit a row, or rows x other classes of them."""
-        if len(self.classes) == 2:
-            return phi @ self.weights.declare()
-        return phi @ self.weights.declare_for_classes([label_text(label) for label in self.classes[1:]]).T
 
     def describe(self) -> dict[str, str]:
         """Each coefficient's prior, in the data's units."""
@@ -115,8 +113,7 @@ class Logistic(Model[LogisticSetup]):
             grouping.require_repeats()
         shared, own = Effects.split(self.priors, rows)
         setup = self.bind_terms(rows, shared)
-        outputs = [label_text(label) for label in setup.classes[1:]] if len(setup.classes) > 2 else []
-        return replace(setup, effects=Effects.of(groupings, rows, WEAK_SD, own, outputs))
+        return replace(setup, effects=Effects.of(groupings, rows, WEAK_SD, own, setup.outputs))
 
     def bind_terms(self, rows: Rows, priors: Mapping[str, Prior]) -> LogisticSetup:
         """The formula's ordinary terms, under the priors that concern them."""
@@ -136,7 +133,7 @@ class Logistic(Model[LogisticSetup]):
             "coefficients (columns x classes)",
             "Use fewer terms or classes, or a GaussianClassifier.",
         )
-        standardised = Standardised.of(design, merged(rows.map(partial(_factor, design))))
+        standardised = Standardised.of(design, merged(rows.map(design.factor)))
         names = design.names(["alpha"] if isinstance(self.alpha, Prior) else [])
         weights = Weights.of(
             design,
@@ -165,16 +162,12 @@ class Logistic(Model[LogisticSetup]):
                     log_odds += setup.effects.declare(table)
                 pm.Bernoulli("y", logit_p=log_odds, observed=t, dims="obs")
             else:
-                others = setup.declare_logits(phi)
+                others = phi @ setup.weights.declare_for_classes(setup.outputs).T
                 if setup.effects:
                     others += setup.effects.declare(table)
                 logits = pt.concatenate([pt.zeros((others.shape[0], 1)), others], axis=1)
                 pm.Categorical("y", logit_p=logits, observed=t, dims="obs")
         return model
-
-
-def _factor(design: Design, table: Table) -> Factor:
-    return merged(Factor.of(matrix) for _, matrix in design.blocks(table))
 
 
 def _for_logits(standardised: Standardised, is_widened: bool) -> np.ndarray:

@@ -16,8 +16,8 @@ from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import Draws, Evidence, LeftOut, Posterior, Request, Target
 from ..predictive import NumericPredictive
-from ..sampling import routes
 from ..sampling.noisy import Curve, Noisy, NoisyDraws
+from ..sampling.outcome import Outcome
 from ..sampling.problem import Guess, Likelihood, Problem, ridge
 from ..sampling.space import Space, Values
 from ..sampling.weighted import WeightedPosterior
@@ -118,7 +118,7 @@ class SampledLinear(WeightedPosterior):
         ):
             raise Marginal(setup).perfect_fit()
 
-    def maximised(self, table: Table) -> routes.Answer:
+    def maximised(self, table: Table) -> Outcome:
         raise NotAvailable("Least squares is in closed form. Fit with method='ml'.")
 
     def maximum_likelihood(self, rows: Rows) -> float:

@@ -7,24 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from ..distributions import log_sum_exp
+from ..sampling.basis import Basis, weighted_gram
 from ..sampling.laplace import Mode, find_mode, inverse_root
-from ..sampling.problem import Guess, Likelihood
+from ..sampling.problem import Guess, Likelihood, Steerable
 from ..sampling.sums import sum_log1p
+from .probabilities import log_softmax
 
 _FEW_EVENTS = 10
-
-
-def log_softmax(logits: np.ndarray, axis: int) -> np.ndarray:
-    """The log probability of every class, from the logits of all but the first."""
-    full = np.concatenate([np.zeros_like(logits.take([0], axis=axis)), logits], axis=axis)
-    full -= full.max(axis=axis, keepdims=True)
-    # The leading class's term is exactly 1. Leaving it to log1p keeps the digits of a probability near 1.
-    is_top = full == 0
-    rest = np.where(is_top, 0.0, np.exp(full)).sum(axis=axis, keepdims=True) + (
-        is_top.sum(axis=axis, keepdims=True) - 1
-    )
-    with np.errstate(divide="ignore"):
-        return full - np.log1p(rest)
+_UNBOUNDED = 10.0  # A standard error, in logits for one sd of a term.
+_TOP_LOGIT = 80.0  # Past this, odds overflow in single precision.
 
 
 class Softmax(Likelihood):
@@ -50,11 +41,8 @@ class Softmax(Likelihood):
             weighted = (proba.T[rows, :, None] * self.basis[rows, None]).reshape(-1, theta.size)
             curvature -= weighted.T @ weighted
         for output in range(self.outputs):
-            block, weighted = (
-                slice(output * width, (output + 1) * width),
-                self.basis * np.sqrt(proba * rest)[output, :, None],
-            )
-            curvature[block, block] = weighted.T @ weighted
+            block = slice(output * width, (output + 1) * width)
+            curvature[block, block] = weighted_gram(self.basis, proba[output] * rest[output])
         return (np.where(self.indicators.T, rest, -proba) @ self.basis).ravel(), curvature
 
     def guesses(self) -> list[Guess]:
@@ -62,7 +50,7 @@ class Softmax(Likelihood):
 
     def hardship(self) -> str:
         if self.is_separated:
-            return "the classes are separated"
+            return "the classes are separated, at least in a few rows"
         rarest = int(np.bincount(self.codes, minlength=self.outputs + 1).min())
         return f"the rarest class has only {rarest} of the rows" if rarest < _FEW_EVENTS else ""
 
@@ -98,6 +86,42 @@ class Softmax(Likelihood):
         is_still = mode.converged and is_peak and abs(step.reshape(shape) @ spanned.basis.T).max() < 0.01
         return replace(mode, centre=mode.centre + step, root=root), bool(is_still)
 
+    def unbounded(self, to_raw: np.ndarray) -> np.ndarray:
+        """Which coefficients of separated classes the data leave free to grow, in any output."""
+        if self.spanning.shape[1] == self.count:
+            return np.ones(len(to_raw), dtype=bool)
+        change, root = to_raw @ self.spanning, self.summit[0].root
+        errors = np.linalg.norm(change @ root.reshape(self.outputs, -1, len(root)), axis=2).max(axis=0)
+        return errors > _UNBOUNDED * np.linalg.norm(change, axis=1)
+
     @property
     def is_separated(self) -> bool:
-        return self.spanning.size > 0 and not self.summit[1]
+        rank = self.spanning.shape[1]  # As many directions as rows can give the rows any labels.
+        return rank == self.count or (rank > 0 and not self.summit[1])
+
+
+class SteerableSoftmax(Softmax, Steerable):
+    """On a design's own rows."""
+
+    def __init__(self, rows: Basis, codes: np.ndarray) -> None:
+        super().__init__(rows.whole(), codes, rows.outputs)
+        self.rows = rows
+
+    def slopes(self, theta: np.ndarray, scales: Sequence[np.ndarray] = ()) -> np.ndarray:
+        count, outputs, width = theta.shape
+
+        def probabilities(_: slice, logits: np.ndarray) -> np.ndarray:
+            odds, first = logits.reshape(outputs, count, -1), np.float32(1.0)
+            if not odds.max() < _TOP_LOGIT:
+                top = odds.max(axis=0, initial=0.0)
+                odds -= top
+                first = np.exp(-top)
+            np.exp(odds, out=odds)
+            odds *= 1 / (first + odds.sum(axis=0))
+            return odds.reshape(logits.shape)
+
+        expected = self.rows.pulled(theta.swapaxes(0, 1).reshape(-1, width), probabilities)
+        return (self.class_sums - expected.reshape(outputs, count, width).swapaxes(0, 1)).reshape(count, -1)
+
+    def margins(self) -> np.ndarray | None:
+        return self.basis * (2 * self.indicators - 1) if self.outputs == 1 and self.is_separated else None

@@ -1,30 +1,31 @@
 """The posterior of a logistic or softmax model."""
 
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ...models.base import Model
 from ...models.logistic import LogisticSetup
-from ...tables.errors import NotAvailable, PosterityError
+from ...tables.errors import NotAvailable, PosterityError, listed
 from ...tables.evaluation import labels_of
 from ...tables.survey import label_text
 from ...tables.table import Table
 from ..classes import ClassPredictive
-from ..distributions import log_sum_exp
 from ..posterior import Draws, Target
-from ..sampling import routes
+from ..sampling.basis import Basis
 from ..sampling.digests import Digests
-from ..sampling.laplace import Mode
+from ..sampling.outcome import Outcome, point_outcome
 from ..sampling.problem import Problem
 from ..sampling.space import Space
 from ..sampling.threads import one_thread
 from ..sampling.weighted import WeightedPosterior
-from .likelihood import Softmax, log_softmax
+from ..softmax import exponentiate, picked
+from .likelihood import Softmax, SteerableSoftmax
+from .probabilities import log_softmax, mean_log_proba, own_log_proba
 
 _BLOCK_VALUES = 2**18
-_SAFE_LOGIT = 300.0  # Up to here, a probability neither overflows nor underflows.
 
 
 class LogisticPosterior(WeightedPosterior):
@@ -44,10 +45,11 @@ class LogisticPosterior(WeightedPosterior):
 
     @property
     def outputs(self) -> list[str]:
-        return [label_text(label) for label in self.setup.classes[1:]] if self.space.outputs > 1 else []
+        return self.setup.outputs
 
     def likelihood(self, table: Table) -> Softmax:
-        return Softmax(self.setup.basis(table), self.setup.codes(table), self.space.outputs)
+        rows = Basis(self.setup.design, self.setup.weights.to_working, table, self.space.outputs)
+        return SteerableSoftmax(rows, self.setup.codes(table))
 
     def vet(self, problem: Problem) -> None:
         likelihood, space = problem.likelihood, self.space
@@ -60,17 +62,15 @@ class LogisticPosterior(WeightedPosterior):
                     "Give them proper priors, or leave them to the default."
                 )
         if likelihood.is_separated:
+            free = list(compress(space.weights.names, likelihood.unbounded(space.weights.to_raw)))
             self.notes += (
                 "The predictors separate the classes, wholly or in part, so the data set no upper limit to some "
-                "coefficients: their size is prior-driven, and there is no maximum-likelihood fit.",
+                f"coefficients{f' ({listed(free, 4)})' if free else ''}: their size is prior-driven, and there is no "
+                "maximum-likelihood fit.",
             )
 
-    def maximised(self, table: Table) -> routes.Answer:
-        if self.setup.redundancy:
-            raise NotAvailable(
-                f"The maximum-likelihood fit is not identified: {self.setup.redundancy}. "
-                "Remove a term, or use the default Bayesian fit."
-            )
+    def maximised(self, table: Table) -> Outcome:
+        self.require_identified()
         # The working basis is well conditioned whatever the priors are.
         working = Softmax(self.setup.design.whole(table), self.setup.codes(table), self.space.outputs)
         if working.is_separated:
@@ -78,12 +78,12 @@ class LogisticPosterior(WeightedPosterior):
                 "The maximum-likelihood fit does not exist: the predictors separate the classes, so larger "
                 "coefficients are always more likely. Use the default Bayesian fit, or method='map'."
             )
-        mode: Mode = working.summit[0]
-        points = mode.centre + routes.NUDGE * np.vstack([np.zeros(len(mode.centre)), mode.root.T, -mode.root.T])
-        back = np.linalg.solve(self.setup.weights.to_working, working.spanning)
-        theta = points.reshape(len(points), self.space.outputs, -1) @ back.T
-        found, spread = Draws(self.space.weight_values(theta[:1])), self.space.weight_values(theta[1:])
-        return routes.Answer("ml", "Maximum likelihood by Newton's method.", found, spread=spread)
+        mode, back = working.summit[0], np.linalg.solve(self.setup.weights.to_working, working.spanning)
+
+        def as_draws(points: np.ndarray, chains: int) -> Draws:
+            return Draws(self.space.weight_values(points.reshape(len(points), self.space.outputs, -1) @ back.T))
+
+        return point_outcome(mode.centre, mode.root, as_draws, "ml", "Maximum likelihood by Newton's method.")
 
     def observed(self, table: Table) -> Any:
         return labels_of(self.outcome.expression, table, self.setup.design.states)
@@ -92,22 +92,27 @@ class LogisticPosterior(WeightedPosterior):
     def log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
         basis, codes, theta = self.setup.basis(table), self.setup.codes(table), self.space.theta(draws.values)
         columns = np.ascontiguousarray(theta.T).reshape(theta.shape[2], -1)
-        found, step = np.empty((len(table), len(draws))), max(_BLOCK_VALUES // 4 // columns.shape[1], 8)
+        found, step = np.empty((len(table), len(draws))), max(_BLOCK_VALUES // 4 // columns.shape[1], 1)
         for start in range(0, len(table), step):
             rows = slice(start, start + step)
-            found[rows] = _own_log_proba(basis[rows], codes[rows], columns, self.space.outputs)
+            found[rows] = own_log_proba(
+                (basis[rows] @ columns).reshape(-1, self.space.outputs, len(draws)), codes[rows]
+            )
         return found.T
 
     def conditionals(self, table: Table, draws: Draws) -> dict[str, np.ndarray]:
-        return {"log_proba": self._log_proba(self.setup.basis(table), draws).transpose(1, 2, 0)}
+        logits = self.space.theta(draws.values).swapaxes(0, 1) @ self.setup.basis(table).T
+        return {"log_proba": log_softmax(logits, axis=0).transpose(1, 2, 0)}
 
     @one_thread()
     def replicate(self, table: Table, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         basis, found = self.setup.basis(table), np.empty((len(draws), len(table)), dtype=int)
-        step = max(_BLOCK_VALUES // (len(draws) * self.space.outputs), 1)
+        theta, step = self.space.theta(draws.values), max(_BLOCK_VALUES // (len(draws) * self.space.outputs), 64)
         for start in range(0, len(table), step):
-            below = np.exp(self._log_proba(basis[start : start + step], draws)[:-1]).cumsum(axis=0)
-            found[:, start : start + step] = (rng.random(below.shape[1:]) > below).sum(axis=0)
+            logits = theta @ basis[start : start + step].T
+            weights = np.concatenate([np.zeros_like(logits[:, :1]), logits], axis=1)
+            exponentiate(weights)
+            found[:, start : start + step] = picked(weights, rng)
         return found
 
     @one_thread()
@@ -121,10 +126,6 @@ class LogisticPosterior(WeightedPosterior):
             table.frame.index, design.extrapolated(table), self.setup.classes, log_proba, shares=shares
         )
 
-    def _log_proba(self, basis: np.ndarray, draws: Draws) -> np.ndarray:
-        """Classes x draws x rows."""
-        return log_softmax(self.space.theta(draws.values).swapaxes(0, 1) @ basis.T, axis=0)
-
     @cached_property
     def _digests(self) -> Digests:
         working = self.space.theta(self.draws.values) @ self.setup.weights.to_working.T
@@ -136,33 +137,20 @@ class LogisticPosterior(WeightedPosterior):
         shape = (-1, self.space.outputs, len(self.setup.weights.names))
         return [tier.reshape(shape).swapaxes(0, 1).reshape(-1, shape[2]) for tier in self._digests.tiers]
 
+    @cached_property
+    def _covariances(self) -> np.ndarray:
+        """Of each output's working weights."""
+        return np.array([root.T @ root for root in np.split(self._digests.root, self.space.outputs, axis=1)])
+
     def _averaged(self, matrix: np.ndarray) -> np.ndarray:
         """Rows x classes of log probabilities, averaged over the posterior."""
         digests, outputs = self._digests, self.space.outputs
         spread = np.zeros(len(matrix))
         if digests.limits:
-            roots = np.split(digests.root, outputs, axis=1)
-            spread = np.sqrt(np.max([np.einsum("ij,ij->i", matrix @ (r.T @ r), matrix) for r in roots], axis=0).clip(0))
+            spread = np.sqrt(np.vecdot(matrix @ self._covariances, matrix).max(axis=0).clip(0))
 
         def compute(tier: int, rows: np.ndarray) -> np.ndarray:
-            count = len(digests.tiers[tier])
-            logits = (matrix[rows] @ self._columns[tier].T).reshape(len(rows), outputs, count)
-            if not max(logits.max(initial=0), -logits.min(initial=0)) < _SAFE_LOGIT:
-                with np.errstate(invalid="ignore"):
-                    return log_sum_exp(log_softmax(logits, axis=1), axis=2) - np.log(count)
-            odds = np.exp(logits, out=logits)
-            first = odds.sum(axis=1) + 1 if outputs > 1 else odds[:, 0] + 1
-            np.reciprocal(first, out=first)
-            return np.log(np.column_stack([first.sum(axis=1), np.vecdot(odds, first[:, None])]) / count)
+            logits = matrix[rows] @ self._columns[tier].T
+            return mean_log_proba(logits.reshape(len(rows), outputs, len(digests.tiers[tier])))
 
         return digests.by_spread(spread, compute, outputs)
-
-
-def _own_log_proba(basis: np.ndarray, codes: np.ndarray, columns: np.ndarray, outputs: int) -> np.ndarray:
-    """Rows x draws of the log probability of each row's own class."""
-    if outputs > 1:
-        return log_softmax((basis @ columns).reshape(len(basis), outputs, -1), axis=1)[np.arange(len(codes)), codes]
-    against = (basis * (1 - 2 * codes)[:, None]) @ columns
-    if against.max() > _SAFE_LOGIT:
-        return -np.logaddexp(0, against)
-    return np.negative(np.log1p(np.exp(against, out=against), out=against), out=against)

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.transforms import LogTransform
+from pymc.printing import str_for_dist
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 
@@ -28,6 +29,11 @@ def family(variable: Any) -> str:
     """The name of a random variable's distribution."""
     op = variable.owner.op
     return str(getattr(op, "name", None) or type(op).__name__)
+
+
+def stated(variable: Any) -> str:
+    """A random variable's distribution with its parameters, as PyMC prints it."""
+    return str_for_dist(variable).partition(" ~ ")[2]
 
 
 def value_of(variable: Any) -> np.ndarray:

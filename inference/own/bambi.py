@@ -17,12 +17,12 @@ from ...tables.rows import Rows
 from ...tables.survey import Input, Label, survey
 from ...tables.table import Table
 from ..posterior import Draws, Posterior, Request
-from .anatomy import value_of
+from ..sampling.outcome import no_evidence
+from .anatomy import stated, value_of
 from .graphs import sources, stand_in, with_inputs
 from .likelihood import VALUE, Likelihood
 from .naming import flattened
 from .observed import Observed
-from .outcome import no_evidence
 from .posterior import GraphPosterior
 from .stored import Stored, StoredPosterior
 
@@ -99,7 +99,7 @@ class BambiPosterior(GraphPosterior):
         some = self._given(self.rows.table, self.draws.thinned(2))
         self.describe(Observed(variable.name, likelihood, values, {}, {}), layout, self.rows.table, some)
 
-    def named(self, draws: Draws) -> pd.DataFrame:
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
         return flattened(draws, draws.values)
 
     def inputs(self, table: Table, draws: Draws, values: np.ndarray) -> dict[str, np.ndarray]:
@@ -113,9 +113,7 @@ class BambiPosterior(GraphPosterior):
         return self.stored.merged(tree)
 
     def priors(self) -> dict[str, str]:
-        from pymc.printing import str_for_dist
-
-        return {each.name: str_for_dist(each).partition(" ~ ")[2] for each in self.model.backend.model.free_RVs}
+        return {each.name: stated(each) for each in self.model.backend.model.free_RVs}
 
     def _layout(self, name: str, values: np.ndarray, is_class: bool) -> FrameLayout:
         designs = [each.design for each in self.model.distributional_components.values()]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...models.base import Model
+from ...models.weights import Weights
 from ...tables.design import Design
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.evaluation import labels_of
@@ -122,12 +123,12 @@ class CatalogPosterior(DefinedPosterior):
                 obstacle = "its pm.Data are computed from all the rows together. Learn such figures in `bind`"
                 self._observed = replace(y, obstacle=obstacle)
 
-    def named(self, draws: Draws) -> pd.DataFrame:
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
         """The coefficients under their own names, then the rest, without the coordinates that they are sampled in."""
         weights = getattr(self.setup, "weights", None)
         if weights is None or draws.values.get("w", np.zeros(0)).shape[1:] != (len(weights.names),):
             return flattened(draws, draws.values)
-        hidden = {"w", "z", *(f"w_{position}" for position, _ in weights.given)}
+        hidden = {"w", *_coordinates(weights)}
         rest = sorted((name for name in draws.values if name not in hidden), key=lambda name: name != "sigma")
         return pd.concat([pd.DataFrame(draws.values["w"], columns=list(weights.names)), flattened(draws, rest)], axis=1)
 
@@ -135,7 +136,7 @@ class CatalogPosterior(DefinedPosterior):
         weights, stated = getattr(self.setup, "weights", None), super().priors()
         if weights is None or "w" not in self.draws.values:
             return stated
-        hidden = {"z", *(f"w_{position}" for position, _ in weights.given)}
+        hidden = _coordinates(weights)
         return weights.describe() | {name: prior for name, prior in stated.items() if name not in hidden}
 
     def of_y(self, evidence: Evidence) -> Evidence:
@@ -165,6 +166,11 @@ def setup_class(model: Model) -> Any:
             if get_origin(base) is Model:
                 return get_args(base)[0]
     raise NotAvailable(f"To be loaded, {type(model).__name__} must name its setup, as in class Mine(Model[MySetup]).")
+
+
+def _coordinates(weights: Weights) -> set[str]:
+    """The variables that the coefficients are sampled in."""
+    return {"z", *(f"w_{position}" for position, _ in weights.given)}
 
 
 def _groupings(model: Model, design: Design, rows: Rows) -> tuple[Input, ...]:

@@ -2,27 +2,25 @@
 
 from abc import ABC
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.printing import str_for_dist
 
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import Draws, Posterior, Request
 from ..sampling.nuts import run_nuts
+from ..sampling.outcome import Outcome, no_evidence
 from . import engines
-from .anatomy import Anatomy
-from .graphs import detached
+from .anatomy import Anatomy, stated
+from .graphs import detached, without_caches
 from .layout import chosen, columns_of, no_rows
 from .naming import flattened
 from .observed import index_levels, observed_of
-from .outcome import Outcome, no_evidence
 from .posterior import GraphPosterior
 from .relabelling import dataset, with_own_names
 from .stored import Stored
@@ -47,7 +45,7 @@ class DefinedPosterior(GraphPosterior, ABC):
 
     def priors(self) -> dict[str, str]:
         free = {each.name: each for each in self.anatomy.free}
-        return {name: str_for_dist(free[name]).partition(" ~ ")[2] for name in self.draws.values if name in free}
+        return {name: stated(free[name]) for name in self.draws.values if name in free}
 
     def maximum_likelihood(self, rows: Rows) -> float:
         found = engines.highest_likelihood(self.anatomy, self.draws.thinned(200)) if self.y else 0.0
@@ -90,7 +88,7 @@ class OwnPosterior(DefinedPosterior):
             y = observed_of(anatomy, chosen(list(anatomy.observed), name), some)
         except NotAvailable as reason:
             self.lacks(str(reason), tuple(anatomy.observed))
-            self.rows = no_rows(sum(len(np.atleast_1d(each)) for each in anatomy.observed.values()))
+            self.rows = no_rows(anatomy.observed)
             return
         layout = columns_of(
             y.name, y.values, y.data, model.named_vars_to_dims, model.coords, index_levels(anatomy, y.data)
@@ -100,7 +98,7 @@ class OwnPosterior(DefinedPosterior):
         if anatomy.potentials:
             self.notes += ("The model's Potentials count as part of its prior, so no row's score includes them.",)
 
-    def named(self, draws: Draws) -> pd.DataFrame:
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
         return flattened(draws, draws.values)
 
     def refitted(self, rows: Rows, request: Request) -> Posterior:
@@ -113,9 +111,7 @@ class OwnPosterior(DefinedPosterior):
         anatomy.kept = self.anatomy.kept
         found = engines.infer(anatomy, replace(request, method=method))
         twin = object.__new__(OwnPosterior)
-        vars(twin).update(
-            {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
-        )
+        vars(twin).update(without_caches(self))
         twin.take(replace(found, evidence=no_evidence("A fit to a fold has no evidence.")))
         return twin
 

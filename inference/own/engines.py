@@ -12,14 +12,14 @@ from ...tables import limits
 from ...tables.errors import NotAvailable, PosterityError, listed
 from ..posterior import Draws, Evidence, Request
 from ..sampling.compiled import Compiled
-from ..sampling.convergence import CHAINS, Convergence
+from ..sampling.convergence import CHAINS, MOST_R_HAT_FOR_EVIDENCE, Convergence, chain_length
+from ..sampling.doubts import unreliable, warned
 from ..sampling.evidence import bridge
 from ..sampling.laplace import LogDensity, Mode, find_mode
-from ..sampling.metropolis import LEAST_RUN
 from ..sampling.nuts import run_nuts
+from ..sampling.outcome import Outcome, laplace_outcome, no_evidence, point_outcome
 from ..sampling.posterior import trimmed
 from .anatomy import Anatomy
-from .outcome import Outcome, laplace_outcome, no_evidence, point_outcome, warned
 
 _MOST_CLIMBED = 100  # Curvature by differences takes the square of this many densities at each step.
 
@@ -70,7 +70,7 @@ def _if_meaningful(
         )
     if anatomy.prior_flaw:
         return no_evidence(f"There is no evidence, because {anatomy.prior_flaw}.")
-    if convergence and convergence.r_hat > 1.05:
+    if convergence and convergence.r_hat > MOST_R_HAT_FOR_EVIDENCE:
         return no_evidence("The chains disagree, so their draws give no evidence. Mend the sampling first.")
     return find
 
@@ -125,7 +125,7 @@ def _height(anatomy: Anatomy, compiled: Compiled, with_prior: bool, points: np.n
 
 def _with_discrete(anatomy: Anatomy, request: Request) -> Outcome:
     """PyMC's own compound sampler, in this process, and once more at greater length if it mixes slowly."""
-    length, names = -(-max(request.draws, LEAST_RUN) // CHAINS), [*(each.name for each in anatomy.free), *anatomy.kept]
+    length, names = chain_length(request.draws), [*(each.name for each in anatomy.free), *anatomy.kept]
     rng = request.rng("compound")
     for stride in (1, 4):
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -146,10 +146,8 @@ def _with_discrete(anatomy: Anatomy, request: Request) -> Outcome:
         found = Convergence.of(values, CHAINS, int(np.sum(stats.get("diverging", 0))))
         if not found.faults:
             break
-    failure = (
-        f"Sampling failed its diagnostics after 2 attempts, so do not rely on these draws: {'; '.join(found.faults)}. "
-        f"Sum out {listed(anatomy.discrete)}, so that NUTS can move every parameter."
-    )
+    advice = f"Sum out {listed(anatomy.discrete)}, so that NUTS can move every parameter."
+    failure = unreliable("Sampling failed its diagnostics after 2 attempts", found.faults, advice)
     route = (
         f"PyMC's compound sampler in {CHAINS} chains, since NUTS cannot move the discrete {listed(anatomy.discrete)}."
     )

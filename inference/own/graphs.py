@@ -103,4 +103,9 @@ class Compiling:
     """Keeps compiled functions in cached properties, and makes them again after being pickled."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
+        return without_caches(self)
+
+
+def without_caches(holder: object) -> dict[str, Any]:
+    """An object's attributes, other than its cached properties."""
+    return {k: v for k, v in vars(holder).items() if not isinstance(getattr(type(holder), k, None), cached_property)}

@@ -155,9 +155,15 @@ def columns_of(
     return Columns(arrays[0], arrays[1:])
 
 
-def no_rows(count: int) -> Rows:
+def no_rows(observed: Mapping[str, np.ndarray]) -> Rows:
     """For a model without one observed variable: as many rows as it has observations, and no columns."""
+    count = sum(len(np.atleast_1d(each)) for each in observed.values())
     return Rows.of(Table(pd.DataFrame(index=range(count)), np.arange(1, count + 1), TRAINING))
+
+
+def tie_breaks(table: Table) -> np.ndarray:
+    """A number for each row, as if uniform on (0, 1), that belongs to the row whichever others it is with."""
+    return pd.util.hash_array(table.numbers) / 2.0**64
 
 
 def chosen(names: Sequence[str], wanted: str | None) -> str:

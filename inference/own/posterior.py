@@ -16,11 +16,11 @@ from ..density import DensityPredictive
 from ..distributions import Distribution, log_sum_exp
 from ..posterior import Draws, Target
 from ..predictive import NumericPredictive, Predictive
+from ..sampling.outcome import OutcomePosterior
 from .graphs import Values
-from .layout import Layout, training_positions
+from .layout import Layout, tie_breaks, training_positions
 from .likelihood import VALUE
 from .observed import Observed
-from .outcome import OutcomePosterior
 from .predictive import curve_over, mixture_over, spread_picks
 
 _PREDICTIVE_DRAWS = 2000
@@ -127,8 +127,8 @@ class GraphPosterior(OutcomePosterior, ABC):
             return np.stack(np.broadcast_arrays(below, mass, mean, variance), axis=-1)
 
         below, mass, mean, variance = np.moveaxis(self._on(table, draws, values, compute), -1, 0)
-        # A count's PIT is spread evenly over its own step of the CDF, by a number that belongs to the row.
-        pit = np.clip(below - mass * (pd.util.hash_array(table.numbers) / 2.0**64), 0, 1)
+        # A count's PIT is spread evenly over its own step of the CDF.
+        pit = np.clip(below - mass * tie_breaks(table), 0, 1)
         return {"pit": pit if self.layout.response.increasing else 1 - pit, "mean": mean, "variance": variance}
 
     def predict(self, table: Table, noise: bool, seed: int) -> Predictive:

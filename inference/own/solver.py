@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 import pymc as pm
@@ -25,8 +24,6 @@ def solve_own(model: pm.Model, request: Request) -> tuple[Posterior, Rows]:
 
 
 def solve(model: Model, rows: Rows, request: Request) -> Posterior:
-    if getattr(model, "is_generative", False):
-        return import_module("..conjugate.sampled", __package__).solve(model, rows, request)
     rows = Rows.of(rows.table, rows.account, rows.labels)
     posterior = CatalogPosterior(model, model.bind(rows), rows, request)
     found = engines.infer(posterior.anatomy, request)
@@ -36,8 +33,6 @@ def solve(model: Model, rows: Rows, request: Request) -> Posterior:
 
 
 def restore(model: Model, state: Mapping[str, Any], rows: Rows | None) -> Posterior:
-    if getattr(model, "is_generative", False):
-        return import_module("..conjugate.sampled", __package__).restore(model, state, rows)
     setup = setup_class(model).restore(state["setup"])
     groupings = [Input.restore(each) for each in state["groupings"]]
     posterior = CatalogPosterior(model, setup, rows, Request(state["method"], 1, state["seed"]), groupings)

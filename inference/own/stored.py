@@ -13,16 +13,16 @@ from ...tables.errors import NotAvailable, PosterityError
 from ...tables.table import Table
 from ..posterior import Draws, Target
 from ..predictive import Predictive
-from ..sampling.convergence import Convergence
-from .layout import chosen, columns_of, no_rows, training_positions
+from ..sampling.convergence import NUTPIE_STATISTICS, Convergence
+from ..sampling.doubts import unreliable
+from ..sampling.outcome import Outcome, OutcomePosterior, no_evidence
+from .layout import chosen, columns_of, no_rows, tie_breaks, training_positions
 from .naming import flattened
-from .outcome import Outcome, OutcomePosterior, no_evidence
 
 _SAMPLE = ("chain", "draw")
 _DRAWN = ("log_likelihood", "posterior_predictive", "log_prior")
 _FEW_ROWS = 20
 _POSITION = "position among the draws"
-_RENAMED = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
 _WITH_MODEL = "Pass the model too, as in po.adopt(tree, model)."
 
 
@@ -45,7 +45,7 @@ class Stored:
         values = {name: self.flat("posterior", name) for name in names}
         self.parameters = [name for name in names if not counts & set(values[name].shape[1:])] or names
         stats = {
-            _RENAMED.get(str(name), str(name)): self.flat("sample_stats", str(name))
+            NUTPIE_STATISTICS.get(str(name), str(name)): self.flat("sample_stats", str(name))
             for name, each in self.groups.get("sample_stats", {}).items()
             if each.shape == self.layout and each.dtype.kind in "biuf"
         }
@@ -81,8 +81,8 @@ class Stored:
         attrs = self.groups["posterior"].attrs
         library = attrs.get("modeling_interface") or attrs.get("inference_library") or "elsewhere"
         route = f"Adopted from {library}: {self.layout[0]:,} x {self.layout[1]:,} draws, not sampled again."
-        faults = "; ".join(self.convergence.faults) if self.convergence else "there are too few to judge"
-        notes = (f"These draws fail their diagnostics, so do not rely on them: {faults}. Sample for longer.",)
+        faults = self.convergence.faults if self.convergence else ["there are too few to judge"]
+        notes = (unreliable("The tree fails its diagnostics", faults, "Sample for longer."),)
         reason = f"Draws alone give no evidence, which needs the model's density. {_WITH_MODEL}"
         return Outcome(draws, "adopted", route, no_evidence(reason), notes if faults else ())
 
@@ -116,7 +116,7 @@ class StoredPosterior(OutcomePosterior):
             self.name = chosen(stored.scored, var_name)
         except NotAvailable as reason:
             self._lack, self.is_pointwise, self.target = str(reason), False, Target("density", tuple(stored.scored))
-            self.rows = no_rows(sum(len(np.atleast_1d(each)) for each in stored.observed.values()))
+            self.rows = no_rows(stored.observed)
             return
         values, groups = np.atleast_1d(stored.observed[self.name]), stored.groups
         data = {
@@ -141,7 +141,7 @@ class StoredPosterior(OutcomePosterior):
         else:
             self.target = Target("numeric", self.layout.names, is_count=is_discrete)
 
-    def named(self, draws: Draws) -> pd.DataFrame:
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
         return flattened(draws, self.stored.parameters)
 
     def observed(self, table: Table) -> np.ndarray:
@@ -171,7 +171,7 @@ class StoredPosterior(OutcomePosterior):
             return {"log_proba": np.where(observed[:, None] == [0, 1], own[..., None], other[..., None])}
         if self.target.kind != "numeric" or self._replicates is None:
             return {}
-        new, share = self.replicate(table, draws, np.random.default_rng(0)), pd.util.hash_array(table.numbers) / 2.0**64
+        new, share = self.replicate(table, draws, np.random.default_rng(0)), tie_breaks(table)
         below = ((new < observed) + share * (new == observed)) * len(draws)
         # As a rank among the replications, which is never quite 0 or 1.
         return {"pit": (below + share) / (len(draws) + 1), "mean": new, "variance": np.zeros((1, 1))}

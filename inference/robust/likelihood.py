@@ -11,21 +11,22 @@ from ...models.linear import LinearSetup
 from ...models.scales import Scale
 from ...tables.table import Table
 from ..linear.sampled import by_stated_noise, guessed_noise, sd_of
-from ..sampling.problem import Guess, Likelihood, ridge
+from ..sampling.basis import Basis, weighted_gram
+from ..sampling.problem import Guess, Steerable, ridge
 from ..sampling.sums import sum_log1p
 
 _MAD_TO_SD = 1.4826
 _SEARCH_ROWS, _SUBSETS = 1000, 60
 
 
-class StudentNoise(Likelihood):
+class StudentNoise(Steerable):
     """nu is `least_nu` plus what `tails` states."""
 
     def __init__(self, setup: LinearSetup, table: Table, tails: Scale, least_nu: float) -> None:
         observed, response = setup.observed(table), setup.design.response
-        self.matrix = np.ascontiguousarray(
-            np.column_stack([setup.basis(table), response.forward(observed) - setup.weights.level])
-        )
+        self.rows = Basis(setup.design, setup.weights.to_working, table)
+        self.matrix = self.rows.whole(spare=1)
+        self.matrix[:, -1] = response.forward(observed) - setup.weights.level
         self.basis, self.target = self.matrix[:, :-1], self.matrix[:, -1]
         self.count, self.spread, self.scales, self.least_nu = len(table), setup.spread, (setup.noise, tails), least_nu
         self.gamma_like = [tails.name] if least_nu else []
@@ -54,7 +55,7 @@ class StudentNoise(Likelihood):
             ]
         )
         curvature = np.empty((len(gradient), len(gradient)))
-        curvature[:-2, :-2] = (self.basis.T * ((nu + 1) / sigma**2 * inverse * (1 - 2 * share))) @ self.basis
+        curvature[:-2, :-2] = weighted_gram(self.basis, (nu + 1) / sigma**2 * inverse * (1 - 2 * share))
         across = np.array([2 * nu * (nu + 1) * z, z * (1 - z * z)]) * inverse**2 / sigma
         curvature[-2:, :-2] = across @ self.basis
         curvature[:-2, -2:] = curvature[-2:, :-2].T
@@ -67,6 +68,24 @@ class StudentNoise(Likelihood):
         )
         by_stated_noise(self.scales[0], scales[0], len(gradient) - 2, gradient, curvature)
         return gradient, curvature
+
+    def slopes(self, theta: np.ndarray, scales: Sequence[np.ndarray]) -> np.ndarray:
+        sigma, nu = sd_of(self.scales[0], scales[0]), self.least_nu + scales[1]
+        (anchor, residuals), width = self._anchored, sigma * np.sqrt(nu)
+        inverse, sums = (1 / width[:, None]).astype(np.float32), {}
+
+        def pull(rows: slice, moves: np.ndarray) -> np.ndarray:
+            ratios = (residuals[rows] - moves) * inverse
+            growth = 1 + ratios * ratios
+            pulls = ratios / growth
+            sums[rows.start] = (pulls * ratios).sum(axis=1), np.log(growth).sum(axis=1)
+            return pulls
+
+        by_theta = self.rows.pulled(theta[:, 0] - anchor, pull) * ((nu + 1) / width)[:, None]
+        shares, logs = np.sum([sums[start] for start in sorted(sums)], axis=0, dtype=float)
+        by_noise = ((nu + 1) * shares - self.count) * (-0.5 if self.scales[0].is_precision else 1.0) / scales[0]
+        by_nu = self.count * (digamma((nu + 1) / 2) - digamma(nu / 2) - 1 / nu) - logs + (nu + 1) / nu * shares
+        return np.column_stack([by_theta, by_noise, by_nu / 2])
 
     def guesses(self) -> list[Guess]:
         """Least squares; least trimmed squares, which outliers do not move; and any rival curve through those."""
@@ -94,6 +113,11 @@ class StudentNoise(Likelihood):
     @cached_property
     def trimmed_fit(self) -> np.ndarray:
         return _trimmed(self.matrix)
+
+    @cached_property
+    def _anchored(self) -> tuple[np.ndarray, np.ndarray]:
+        """A close fit and its residuals, from which single precision resolves the noise however small it is."""
+        return self.trimmed_fit, (self.target - self.basis @ self.trimmed_fit).astype(np.float32)
 
     def _guess(self, theta: np.ndarray, sd: float, nu: float) -> Guess:
         noise = guessed_noise(self.scales[0], max(sd, 1e-12 * self.spread))

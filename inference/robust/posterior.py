@@ -12,10 +12,11 @@ from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..linear.sampled import SampledLinear
-from ..sampling import routes
+from ..sampling.outcome import Outcome, point_outcome
 from ..sampling.problem import Problem
 from ..sampling.space import Space, Values
 from ..sampling.weighted import WeightedPosterior
+from .interpolation import Interpolation
 from .likelihood import StudentNoise
 
 _MOST_NU = 1e4  # Maximum likelihood stops here, where the noise is Gaussian to four digits.
@@ -28,6 +29,13 @@ class RobustPosterior(SampledLinear):
 
     def likelihood(self, table: Table) -> StudentNoise:
         return StudentNoise(self.setup, table, self.tails, self.least_nu)
+
+    def problem(self, table: Table) -> Problem:
+        likelihood = self.likelihood(table)
+        passes_through = Interpolation.suits(self.space, self.setup.rank, self.setup.summary.factor.count)
+        return Problem(
+            self.space, likelihood, tailored=Interpolation(self.space, likelihood) if passes_through else None
+        )
 
     def vet(self, problem: Problem) -> None:
         """As sigma falls, each spare row on the curve gains a factor 1 / sigma, and each other row sigma^nu."""
@@ -43,12 +51,8 @@ class RobustPosterior(SampledLinear):
             )
         super().vet(problem)
 
-    def maximised(self, table: Table) -> routes.Answer:
-        if self.setup.redundancy:
-            raise NotAvailable(
-                f"The maximum-likelihood fit is not identified: {self.setup.redundancy}. "
-                "Remove a term, or use the default Bayesian fit."
-            )
+    def maximised(self, table: Table) -> Outcome:
+        self.require_identified()
         problem, found = Problem(self.space.flat(), self.likelihood(table), has_prior=False), []
         for start in problem.starts():
             mode = problem.climb(start)
@@ -63,8 +67,9 @@ class RobustPosterior(SampledLinear):
                 "The maximum-likelihood fit does not exist: the curve can pass through enough rows for sigma to fall "
                 "to zero. Use the default Bayesian fit."
             )
-        return routes.point(
-            problem, max(found, key=lambda mode: mode.height), "ml", "Maximum likelihood by Newton's method."
+        best = max(found, key=lambda mode: mode.height)
+        return point_outcome(
+            best.centre, best.root, problem.space.draws, "ml", "Maximum likelihood by Newton's method."
         )
 
     def at_bounds(self, space: Space, point: np.ndarray) -> list[int]:

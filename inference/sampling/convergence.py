@@ -9,7 +9,21 @@ from ...tables.errors import counted
 
 CHAINS = 4
 MOST_R_HAT = 1.01
+MOST_R_HAT_FOR_EVIDENCE = 1.05
 LEAST_ESS = 400
+LEAST_RUN = 2000  # Shorter chains cannot show that they have mixed, so fewer draws are thinned from this many.
+
+# nutpie's statistics under the names that PyMC's own sampler gives them, which are those that ArviZ looks for.
+NUTPIE_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
 
 
 class SamplingWarning(UserWarning):
@@ -53,6 +67,11 @@ class Convergence:
     def badness(self) -> float:
         """Orders failed runs."""
         return max(self.r_hat - MOST_R_HAT, 0) * 100 + max(1 - self.ess / LEAST_ESS, 0) + self.divergences / 20
+
+
+def chain_length(draws: int, chains: int = CHAINS) -> int:
+    """For a run that can be judged, and that holds at least some number of draws."""
+    return -(-max(draws, LEAST_RUN) // chains)
 
 
 def diagnose(draws: np.ndarray) -> np.ndarray:

@@ -1,15 +1,16 @@
 """Leave-one-out from draws: PSIS on a few rows at a time, and refits where it cannot be trusted."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...tables.errors import NotAvailable, counted
+from ...tables.progress import progress
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..distributions import log_sum_exp
 from ..posterior import Draws, LeftOut
-from .progress import progress
 from .psis import GOOD_K, LEAST_DRAWS, smoothed_weights
 from .threads import one_thread
 
@@ -36,14 +37,29 @@ def leave_one_out(posterior: "SampledPosterior", rows: Rows, part: Table | None)
             chunk = table.take(slice(start, start + step))
             chunks.append(_score_chunk(posterior, chunk, stride if part is not None else 0))
             report(start + step)
-    found = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    found = joined(chunks)
     refits = _refit(posterior, rows, table, found, part is not None)
     if "log_proba" in found:
         _agree(found["log_proba"], posterior.observed_array(table), found["scores"])
+    method = "PSIS" + (f", with {counted(refits, 'row')} refitted" if refits else "")
+    return as_left_out(found, method)
+
+
+def joined(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The results for blocks of rows, end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def as_left_out(found: dict[str, np.ndarray], method: str) -> LeftOut:
+    """From each row's `scores`, `fitted` score and any details. It consumes `found`."""
     if "variance" in found:
         found["sd"] = np.sqrt(found.pop("variance"))
-    method = "PSIS" + (f", with {counted(refits, 'row')} refitted" if refits else "")
     return LeftOut(found.pop("scores"), float(found.pop("fitted").sum()), method, **found)
+
+
+def position_in(whole: Table, part: Table, row: int) -> int:
+    """Where one row of a sample stands among all the rows."""
+    return int(row if len(part) == len(whole) else np.flatnonzero(whole.numbers == part.numbers[row])[0])
 
 
 def _score_chunk(posterior: "SampledPosterior", table: Table, stride: int) -> dict[str, np.ndarray]:
@@ -95,7 +111,7 @@ def _details(posterior: "SampledPosterior", table: Table, draws: Draws, weights:
                 spread = given["variance"] + (given["mean"] - part["mean"]) ** 2
                 part["variance"] = np.where(shares > 0, spread * shares, 0.0).sum(axis=0)
         parts.append(part)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return joined(parts)
 
 
 def _refit(posterior: "SampledPosterior", rows: Rows, table: Table, found: dict[str, np.ndarray], detail: bool) -> int:
@@ -107,9 +123,8 @@ def _refit(posterior: "SampledPosterior", rows: Rows, table: Table, found: dict[
     with progress("Refitting without influential rows", len(worst)) as report:
         for done, row in enumerate(worst):
             report(done)
-            position = row if len(table) == len(whole) else np.flatnonzero(whole.numbers == table.numbers[row])[0]
             try:
-                draws = posterior.draws_without(whole, int(position))
+                draws = posterior.draws_without(whole, position_in(whole, table, row))
             except NotAvailable:
                 continue
             one = table.take(slice(row, row + 1))

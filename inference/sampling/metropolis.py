@@ -5,24 +5,25 @@ for any posterior, but mixes only where the proposal covers it, so it is handed 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...tables.progress import progress
 from ..distributions import log_sum_exp
 from ..posterior import Evidence
-from .convergence import CHAINS, Convergence
+from .convergence import CHAINS, LEAST_RUN, Convergence, chain_length
 from .evidence import importance
 from .laplace import Ellipsoid, LogDensity, Mode
-from .progress import progress
 from .psis import smoothed_weights
 from .threads import one_thread
 
-LEAST_RUN = 2000  # Shorter chains cannot show that they have mixed, so fewer draws are thinned from this many.
 _MOST_K = 0.5
 _PILOT, _WARM_UP = 256, 25
 _LEAST_EFFICIENCY, _GOOD_EFFICIENCY = 0.3, 0.75
+_FAR = "the posterior is far from Gaussian"
+Tailored = Callable[[int, np.random.Generator], tuple[np.ndarray, np.ndarray]]  # Points, and their log ratios.
 
 
 class Untrusted(Exception):
@@ -51,32 +52,50 @@ def run_chain(
     shares = np.maximum(np.exp(masses - masses.max()), 0.05)
     # Tails heavier than the Gaussian's, but by less in many dimensions, where a small nu would waste most proposals.
     proposal = _Proposal((mode, *others), shares / shares.sum(), max(10.0, 4.0 * len(mode.centre)))
-    length = -(-max(count, LEAST_RUN) // CHAINS)
-    efficiency = _efficiency(_propose(log_density, proposal, _PILOT, rng)[2])
+    efficiency = efficiency_of(_propose(log_density, proposal, _PILOT, rng)[2])
     if efficiency < _LEAST_EFFICIENCY / 4:
-        raise Untrusted("the posterior is far from Gaussian")
+        raise Untrusted(_FAR)
     if efficiency < _GOOD_EFFICIENCY:
         points, _, ratios = _propose(log_density, proposal, LEAST_RUN, rng)
         proposal = proposal.matched(points, ratios)
-    stride, fault = 1 if efficiency >= _GOOD_EFFICIENCY else 2, ""
-    for _ in range(2):
-        points, heights, ratios = _propose(log_density, proposal, CHAINS * (_WARM_UP + stride * length), rng)
-        if _efficiency(ratios) < _LEAST_EFFICIENCY / 4:
-            raise Untrusted("the posterior is far from Gaussian")
-        pareto_k = float(smoothed_weights(ratios[None])[1][0])
-        states = _walk(ratios.reshape(CHAINS, -1), rng)
-        kept = states[:, _WARM_UP::stride].ravel()
-        convergence = Convergence.of({"a parameter": points[kept], "the log density": heights[kept]}, CHAINS)
-        if _efficiency(ratios) < _LEAST_EFFICIENCY:
-            fault = "the posterior is far from Gaussian"
-        elif pareto_k > _MOST_K:
-            fault = f"the Pareto k of its importance ratios is {pareto_k:.2f}"
-        elif not (fault := " and ".join(convergence.faults)):
-            accepted = (states == np.arange(states.size).reshape(states.shape))[:, _WARM_UP::stride].ravel()
-            stats = {"lp": heights[kept], "accepted": accepted}
-            return Chain(points[kept], stats, pareto_k, convergence, importance(ratios))
-        proposal, stride = replace(proposal.matched(points, ratios), nu=max(proposal.nu / 2, 6.0)), stride + 1
-    raise Untrusted(fault)
+    stride = 1 if efficiency >= _GOOD_EFFICIENCY else 2
+    points, heights, ratios = _propose(log_density, proposal, _needed(count, stride), rng)
+    try:
+        return _judged(points, heights, ratios, stride, rng)
+    except Untrusted:
+        if efficiency_of(ratios) < _LEAST_EFFICIENCY / 4:
+            raise
+    proposal = replace(proposal.matched(points, ratios), nu=max(proposal.nu / 2, 6.0))
+    return _judged(*_propose(log_density, proposal, _needed(count, stride + 1), rng), stride + 1, rng)
+
+
+@one_thread()
+def run_tailored_chain(log_density: LogDensity, propose: Tailored, count: int, rng: np.random.Generator) -> Chain:
+    """As `run_chain`, for a model that has better proposals of its own."""
+    with np.errstate(all="ignore"):
+        points, ratios = propose(_needed(count, 2), rng)
+        return _judged(points, log_density(points), np.where(np.isfinite(ratios), ratios, -np.inf), 2, rng)
+
+
+def _needed(count: int, stride: int) -> int:
+    return CHAINS * (_WARM_UP + stride * chain_length(count))
+
+
+def _judged(
+    points: np.ndarray, heights: np.ndarray, ratios: np.ndarray, stride: int, rng: np.random.Generator
+) -> Chain:
+    """The chains through some proposals, or `Untrusted`."""
+    if efficiency_of(ratios) < _LEAST_EFFICIENCY:
+        raise Untrusted(_FAR)
+    if (pareto_k := float(smoothed_weights(ratios[None])[1][0])) > _MOST_K:
+        raise Untrusted(f"the Pareto k of its importance ratios is {pareto_k:.2f}")
+    states = _walk(ratios.reshape(CHAINS, -1), rng)
+    kept = states[:, _WARM_UP::stride].ravel()
+    convergence = Convergence.of({"a parameter": points[kept], "the log density": heights[kept]}, CHAINS)
+    if convergence.faults:
+        raise Untrusted(" and ".join(convergence.faults))
+    accepted = (states == np.arange(states.size).reshape(states.shape))[:, _WARM_UP::stride].ravel()
+    return Chain(points[kept], {"lp": heights[kept], "accepted": accepted}, pareto_k, convergence, importance(ratios))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +140,7 @@ def _propose(
     return points, heights, heights - proposed
 
 
-def _efficiency(log_ratios: np.ndarray) -> float:
+def efficiency_of(log_ratios: np.ndarray) -> float:
     """Importance sampling's effective share of the draws."""
     if not np.isfinite(log_ratios.max()):
         return 0.0

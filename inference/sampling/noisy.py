@@ -2,62 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
-from ..distributions import ScaleMixture
+from ..distributions import ScaleMixture, log_sum_exp
 from .digests import Digests
+from .student import StudentTable, TabulatedMixture
 
-_LEVELS, _PER_UNIT, _REACH = 48, 64, 18
-
-
-class StudentTable:
-    """Student's CDF for a range of nu, tabulated along asinh(z). SciPy's costs twenty times as much a value."""
-
-    def __init__(self, nus: np.ndarray) -> None:
-        low, high = float(nus.min()), min(float(nus.max()), 1e4)
-        self.levels = np.geomspace(low, high, _LEVELS) if high > low else np.array([low])
-        lower = stdtr(self.levels[:, None], np.sinh(np.arange(-_REACH * _PER_UNIT, 1) / _PER_UNIT))
-        self.table = np.hstack([lower, 1 - lower[:, -2::-1]])
-        self.rises = np.diff(self.table, append=1.0)
-
-    def level(self, nu: np.ndarray) -> np.ndarray:
-        """The nearest tabulated nu. Draws fall on both sides of it, so the error is of second order."""
-        return np.searchsorted(np.sqrt(self.levels[1:] * self.levels[:-1]), nu)
-
-    def cdf_and_slope(self, level: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The slope is along asinh(z)."""
-        along = np.clip(np.arcsinh(z), -_REACH, _REACH)
-        along += _REACH
-        along *= _PER_UNIT
-        with np.errstate(invalid="ignore"):
-            cell = along.astype(np.intp)
-        along -= cell
-        cell += level * self.table.shape[1]
-        rise = self.rises.take(cell, mode="clip")
-        along *= rise
-        return along + self.table.take(cell, mode="clip"), rise * _PER_UNIT
-
-
-@dataclass(frozen=True, eq=False)
-class _TabulatedMixture(ScaleMixture):
-    student: StudentTable | None = None
-
-    def cdf(self, t: np.ndarray) -> np.ndarray:
-        return self._cdf_and_pdf(t)[0]
-
-    def _cdf_and_pdf(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        assert self.student is not None and self.nu is not None
-        z = (t - self.loc) / self.scale
-        cdf, slope = self.student.cdf_and_slope(self.student.level(self.nu), z)
-        return self._average(cdf), self._average(slope / (np.sqrt(1 + z * z) * self.scale))
-
-    def _standard(self, q: float) -> np.ndarray:
-        assert self.student is not None and self.nu is not None
-        return stdtrit(self.student.levels, q)[self.student.level(self.nu)]
+_NARROW = 0.4  # The spread up to which a quantile is expanded about that of the noise: about the shortest digest's.
 
 
 class NoisyDraws:
@@ -66,6 +20,8 @@ class NoisyDraws:
     def __init__(self, weights: np.ndarray, level: float, sigma: np.ndarray, nu: np.ndarray | None) -> None:
         self.level, self.sigma, self.nu, self.width = level, sigma, nu, weights.shape[1]
         self.digests = Digests(np.column_stack([weights, np.log(sigma), *([] if nu is None else [np.log(nu)])]))
+        self.typical_sigma = math.exp(self.digests.mean[self.width])
+        self._expansions: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     @cached_property
     def student(self) -> StudentTable:
@@ -83,11 +39,38 @@ class NoisyDraws:
 
     def mixture(self, matrix: np.ndarray, tier: int = -1) -> ScaleMixture:
         draws = self.digests.tiers[tier]
-        parts = np.full((len(draws), 1), 1 / len(draws)), self.curves(matrix, tier), np.exp(draws[:, [self.width]])
+        return self._mixture(np.full((len(draws), 1), 1 / len(draws)), self.curves(matrix, tier), draws)
+
+    def offsets(self, q: float, matrix: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """Quantiles less the mean, at rows where the curve's sd is a small share, `spread`, of the noise's.
+
+        To the order that a digest keeps, a row then matters only through that share, and linearly through how its
+        curve varies with the noise. So three mixtures serve for all the rows.
+        """
+        if q not in self._expansions:
+            self._expansions[q] = self._expansion(q)
+        polynomial, tilt = self._expansions[q]
+        return np.polyval(polynomial, spread**2) + matrix @ tilt
+
+    def _expansion(self, q: float) -> tuple[np.ndarray, np.ndarray]:
+        draws, squares = self.digests.values, np.linspace(0, _NARROW**2, 3)
+        # Three Gauss-Hermite points for the curve under each draw, with a variance that follows that draw's noise.
+        relative = self.sigma / np.sqrt(np.mean(self.sigma**2))
+        curves = np.outer(np.sqrt(3) * np.kron([0, -1, 1], relative), self.typical_sigma * np.sqrt(squares))
+        shares = np.repeat([4.0, 1.0, 1.0], len(draws))[:, None] / (6 * len(draws))
+        mixture = self._mixture(shares, curves, np.tile(draws[:, self.width :], (3, 1)))
+        found = mixture.quantile(q)
+        terms = mixture.log_terms(found)[: len(draws), 0]
+        tilt = np.exp(terms - log_sum_exp(terms[:, None])) @ (draws - self.digests.mean)[:, : self.width]
+        return np.polyfit(squares, found, 2), tilt
+
+    def _mixture(self, shares: np.ndarray, curves: np.ndarray, draws: np.ndarray) -> ScaleMixture:
+        """`draws` end in the logs of the scales."""
+        parts = shares, curves, np.exp(draws[:, [-1 if self.nu is None else -2]])
         if self.nu is None:
             return ScaleMixture(*parts)
         nu = np.exp(draws[:, -1:])
-        return _TabulatedMixture(*parts, nu, student=self.student) if len(draws) > 1 else ScaleMixture(*parts, nu)
+        return TabulatedMixture(*parts, nu, student=self.student) if len(self.sigma) > 1 else ScaleMixture(*parts, nu)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +176,13 @@ class Noisy(Curve):
 
     def quantile(self, q: float) -> np.ndarray:
         depth = math.sqrt(max(-2 * math.log(min(q, 1 - q)) - 3, 1.0))  # About the Gaussian's z at q.
-        return self._mixed(self._spread(depth), lambda mixture, _: mixture.quantile(q))
+        spread, found = self._spread(depth), Curve.moments(self)[0]
+        if len(wide := np.flatnonzero(spread > _NARROW)) < len(found):
+            found += self.draws.offsets(q, self.matrix, self.sd / self.draws.typical_sigma)
+        if len(wide):
+            rest = replace(self, matrix=self.matrix[wide])
+            found[wide] = rest._mixed(spread[wide], lambda mixture, _: mixture.quantile(q))
+        return found
 
     def _log_spread(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
         return self.draws.mixture(self.matrix[rows], 0).log_terms(t[rows]).std(axis=0)
@@ -201,7 +190,7 @@ class Noisy(Curve):
     def _spread(self, z: float) -> np.ndarray:
         """Roughly, the sd over the draws of a log tail probability, z noise sds from the curve."""
         noise = np.linalg.norm(self.draws.digests.root[:, self.draws.width])
-        return z * np.hypot(self.sd / math.exp(self.draws.digests.mean[self.draws.width]), z * noise)
+        return z * np.hypot(self.sd / self.draws.typical_sigma, z * noise)
 
     def _mixed(self, spread: np.ndarray, compute: Callable[[ScaleMixture, np.ndarray], np.ndarray]) -> np.ndarray:
         return self._each(spread, lambda tier, rows: compute(self.draws.mixture(self.matrix[rows], tier), rows))

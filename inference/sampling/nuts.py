@@ -3,7 +3,6 @@
 Chains are threads of this process, so no script needs a main guard, and none outlives an interruption.
 """
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,26 +12,16 @@ import nutpie
 import pymc as pm
 
 from ...tables.errors import PosterityError, listed
+from ...tables.progress import progress
 from ..posterior import Draws, Evidence, Request
-from .compiled import Compiled, Whitening, funnels
-from .convergence import CHAINS, Convergence, SamplingWarning
+from .compiled import Compiled, Whitening
+from .convergence import CHAINS, NUTPIE_STATISTICS, Convergence, chain_length
+from .doubts import unreliable, warned
 from .evidence import bridge
-from .metropolis import LEAST_RUN
 from .posterior import trimmed
-from .progress import progress
+from .programs import funnels
 from .threads import one_thread
 
-# nutpie's statistics under the names that PyMC's own sampler gives them, which are those that ArviZ looks for.
-_STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "logp": "lp",
-    "depth": "tree_depth",
-    "maxdepth_reached": "reached_max_treedepth",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-    "mean_tree_accept": "acceptance_rate",
-}
 _ATTEMPTS = 4
 _MOST_STEPS = 1_500_000  # Once this many gradients are spent, no further attempt starts.
 
@@ -99,7 +88,7 @@ def run_nuts(
     """
     compiled, rng = Compiled(model, whitening, keep), request.rng("nuts")
     is_white = whitening is not None and len(whitening.centre) == len(compiled.initial)
-    effort, length = _Effort(250 if is_white else 400, target_accept), -(-max(request.draws, LEAST_RUN) // CHAINS)
+    effort, length = _Effort(250 if is_white else 400, target_accept), chain_length(request.draws)
     dims = {name: list(map(str, each)) for name, each in model.named_vars_to_dims.items() if None not in each}
     coords = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
     runs: list[Run] = []
@@ -126,9 +115,7 @@ def run_nuts(
             effort = _harder(effort, found, stats, len(compiled.initial))
     best = min(runs, key=lambda run: run.convergence.badness)
     note = _failure(best.convergence, len(runs), advice)
-    if warn:
-        warnings.warn(note, SamplingWarning, stacklevel=2)
-    return replace(best, steps=steps, notes=(note,))
+    return replace(best, steps=steps, notes=warned(note) if warn else (note,))
 
 
 def _harder(effort: _Effort, found: Convergence, stats: Mapping[str, np.ndarray], size: int) -> _Effort:
@@ -148,7 +135,7 @@ def _failure(found: Convergence, attempts: int, advice: str) -> str:
         advice = "Try tighter priors, above all on the scales, or fewer terms."
     advice = advice or "Ask for more draws, or try tighter priors or fewer terms."
     tries = f"after {attempts} attempts" if attempts > 1 else "after a long run"
-    return f"NUTS failed its diagnostics {tries}, so do not rely on these draws: {'; '.join(found.faults)}. {advice}"
+    return unreliable(f"NUTS failed its diagnostics {tries}", found.faults, advice)
 
 
 def _sample(
@@ -185,7 +172,7 @@ def _sample(
         flat = [(part.flatten() if name == "point" else part).to_numpy(zero_copy_only=False) for part in parts]
         return np.concatenate(flat).reshape(CHAINS * length, effort.stride, -1)
 
-    stats = {ours: column(statistics, theirs)[:, -1, 0] for theirs, ours in _STATISTICS.items()}
+    stats = {ours: column(statistics, theirs)[:, -1, 0] for theirs, ours in NUTPIE_STATISTICS.items()}
     stats["diverging"] = column(statistics, "diverging").any(axis=(1, 2))  # Thinning must hide none.
     stats |= {name: stats[name].astype(np.int64) for name in ("tree_depth", "n_steps")}
     return column(draws, "point")[:, -1], stats

@@ -10,6 +10,7 @@ from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import Draws, LeftOut
 from .laplace import inverse_root
+from .left_out import as_left_out, joined, position_in
 from .problem import Problem
 from .threads import one_thread
 
@@ -40,17 +41,12 @@ def leave_one_out(posterior: "WeightedPosterior", rows: Rows, part: Table | None
     most = int(np.clip(_REFIT_VALUES // (len(whole) * len(centre) ** 2), 5, _MOST_REFITS))
     refitted = [row for row in np.argsort(-distances)[:most] if distances[row] > _NEAR or len(table) <= most]
     for row in refitted:
-        position = row if len(table) == len(whole) else np.flatnonzero(whole.numbers == table.numbers[row])[0]
-        points[row] = _without(posterior, problem, whole.take(np.arange(len(whole)) != position), centre, held)
-    found = [
-        _paired(posterior, problem, table, points, slice(at, at + 64), part is not None)
-        for at in range(0, len(table), 64)
-    ]
-    joined = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
-    if "variance" in joined:
-        joined["sd"] = np.sqrt(joined.pop("variance"))
+        rest = whole.take(np.arange(len(whole)) != position_in(whole, table, row))
+        points[row] = _without(posterior, problem, rest, centre, held)
+    blocks = (slice(at, at + 64) for at in range(0, len(table), 64))
+    found = joined([_paired(posterior, problem, table, points, block, part is not None) for block in blocks])
     method = "plug-in, " + ("refitted without each row" if len(refitted) == len(table) else "by a Newton step")
-    return LeftOut(joined.pop("scores"), float(np.concatenate(fitted).sum()), method, **joined)
+    return as_left_out(found | {"fitted": np.concatenate(fitted)}, method)
 
 
 def _without(

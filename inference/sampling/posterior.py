@@ -13,7 +13,7 @@ from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import Draws, Evidence, LeftOut, Posterior, chains_for
-from .convergence import effective_size
+from .convergence import diagnose, effective_size
 from .left_out import leave_one_out
 
 
@@ -117,16 +117,10 @@ class SampledPosterior(Posterior, ABC):
         from arviz_stats.base import array_stats
 
         varied = np.ptp(self._by_chain, axis=(1, 2)) > 0
-        values, axes = self._by_chain[varied], {"chain_axis": 1, "draw_axis": 2}
-        found = np.full((5, len(varied)), np.nan)
+        values, found = self._by_chain[varied], np.full((5, len(varied)), np.nan)
         if varied.any():
-            found[:, varied] = [
-                array_stats.ess(values, method="bulk", **axes),
-                array_stats.ess(values, method="tail", prob=0.05, **axes),
-                array_stats.rhat(values, **axes),
-                array_stats.mcse(values, method="mean", **axes),
-                array_stats.mcse(values, method="sd", **axes),
-            ]
+            r_hat, bulk, tail = diagnose(values)
+            found[:, varied] = [bulk, tail, r_hat, *(array_stats.mcse(values, method=of) for of in ("mean", "sd"))]
         return dict(zip(("ess_bulk", "ess_tail", "r_hat", "mcse_mean", "mcse_sd"), found, strict=True))
 
 

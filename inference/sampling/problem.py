@@ -4,11 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ...models.scales import Scale
 from .laplace import Mode, find_mode, inverse_root
+from .metropolis import Tailored
 from .space import Slot, Space, Values
 
 ROWS_PER_PARAMETER = 10  # With fewer, a posterior is not taken to be near a Gaussian.
@@ -52,6 +54,18 @@ class Likelihood(ABC):
         return ""
 
 
+class Steerable(Likelihood, ABC):
+    """A likelihood whose gradients at many points cost little more than one."""
+
+    @abstractmethod
+    def slopes(self, theta: np.ndarray, scales: Sequence[np.ndarray]) -> np.ndarray:
+        """Draws x the gradient that `derivatives` gives, to single precision."""
+
+    def margins(self) -> np.ndarray | None:
+        """Rows x weights of linear functions of theta that it wants positive, where nothing may hold them down."""
+        return None
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Densities are along the unconstrained axes, except that `plain` variables are taken without their Jacobians.
@@ -63,32 +77,55 @@ class Problem:
     likelihood: Likelihood
     plain: Collection[str] = ()
     has_prior: bool = True
+    tailored: Tailored | None = None  # Proposals that suit it better than any around a mode.
 
     def log_likelihood(self, values: Values) -> np.ndarray:
         scales = [self.space.stated(scale, values) for scale in self.likelihood.scales]
         return self.likelihood.total(self.space.theta(values), scales)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        values = self.space.values(points)
-        total = self.log_likelihood(values)
+        space = self.space
+        theta, values = space.split(points)
+        total = self.likelihood.total(theta, [space.stated(scale, values) for scale in self.likelihood.scales])
         if self.has_prior:
-            total = total + self.space.common_log_prior(values)
-            total += sum(self._log_prior(slot, points[:, slot.at]).sum(axis=1) for slot in self.space.slots.values())
+            total = total + space.common_log_prior(values)
+            total += sum(self._log_prior(run, points[:, run.at]).sum(axis=1) for run in space.runs)
         return total
+
+    def force(self, points: np.ndarray) -> np.ndarray:
+        """The gradient of `log_density` at each point, closely enough to steer by."""
+        assert isinstance(self.likelihood, Steerable)
+        space, width = self.space, self.space.weight_count
+        theta, values = space.split(points)
+        slopes = self.likelihood.slopes(theta, [space.stated(scale, values) for scale in self.likelihood.scales])
+        slopes[:, :width] = space.pulled(slopes[:, :width].T).T
+        found = np.zeros(points.shape)
+        found[:, : len(self._learnt)] = slopes[:, self._learnt]
+        for run in space.runs:
+            axis = points[:, run.at]
+            step = 1e-6 * (self._widest(run) + abs(axis))
+            behind, ahead = self._log_prior(run, np.array([axis - step, axis + step]))
+            found[:, run.at] = found[:, run.at] * run.slopes(axis)[0] + (ahead - behind) / (2 * step)
+        sds = space.weights.sds(space.stated(space.weights.alpha, values))[:, None]
+        standard = values["z"] / sds
+        found[:, : standard[0].size] -= (standard / sds).reshape(len(points), -1)
+        if slot := space.slots.get("alpha"):
+            by_alpha = (1 - standard[:, :, space.weights.shared] ** 2).sum(axis=(1, 2)) / (2 * values["alpha"])
+            found[:, slot.at] += by_alpha[:, None] * slot.slopes(points[:, slot.at])[0]
+        return found
 
     def derivatives(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and minus the Hessian. They leave out how z depends on alpha, which is held while climbing."""
         space, scales = self.space, self.likelihood.scales
-        values, width = space.values(point[None]), space.weight_count
+        (theta, values), width, learnt = space.split(point[None]), space.weight_count, self._learnt
         stated = [float(space.stated(scale, values)[0]) for scale in scales]
-        slope, bend = self.likelihood.derivatives(space.theta(values)[0], stated)
+        slope, bend = self.likelihood.derivatives(theta[0], stated)
         slope[:width], bend[:width] = space.pulled(slope[:width]), space.pulled(bend[:width])
         bend[:, :width] = space.pulled(bend[:, :width].T).T
-        learnt = [*range(width), *(width + k for k, scale in enumerate(scales) if scale.is_learnt)]
         gradient, curvature = np.zeros(space.size), np.zeros((space.size, space.size))
         gradient[: len(learnt)], curvature[: len(learnt), : len(learnt)] = slope[learnt], bend[np.ix_(learnt, learnt)]
         first, second = np.ones(space.size), np.zeros(space.size)
-        for slot in space.slots.values():
+        for slot in space.runs:
             first[slot.at], second[slot.at] = slot.slopes(point[slot.at])
         curvature *= first * first[:, None]
         gradient, diagonal = gradient * first, curvature.diagonal() - gradient * second
@@ -96,12 +133,25 @@ class Problem:
             sds = np.tile(space.weights.sds(space.stated(space.weights.alpha, values)[0]), space.outputs)
             gradient[: len(sds)] -= point[: len(sds)] / sds**2
             diagonal[: len(sds)] += sds**-2
-            for slot in space.slots.values():
+            for slot in space.runs:
                 rise, fall = self._prior_derivatives(slot, point[slot.at], diagonal[slot.at])
                 gradient[slot.at] += rise
                 diagonal[slot.at] += fall
         np.fill_diagonal(curvature, diagonal)
         return gradient, curvature
+
+    def towards_mean(self, mode: Mode) -> Mode:
+        """The same Gaussian, moved by the first correction that a skew makes to the mean.
+
+        That is the step which cancels the mean force, and the forces one sd either way along each axis add up to it.
+        """
+        if not mode.converged or not isinstance(self.likelihood, Steerable):
+            return mode
+        with np.errstate(all="ignore"):
+            points = mode.centre + np.vstack([mode.root.T, -mode.root.T])
+            parts = np.array_split(points, -(-len(points) // 64))
+            step = np.vstack([self.force(each) for each in parts]).sum(axis=0) / 2 @ mode.root
+        return replace(mode, centre=mode.centre + mode.root @ step) if step @ step < len(step) else mode
 
     def peaks(self, marginal: bool = False) -> list[Mode]:
         """The peaks that hold any mass, the heaviest first.
@@ -139,7 +189,7 @@ class Problem:
         for guess in self.likelihood.guesses():
             scales = {name: np.array([guess.scales.get(name, 1.0)]) for name in space.slots}
             margins = {name: value / 10 for name, value in scales.items()}
-            margins |= {slot.name: reach / 50 for slot, reach in zip(space.given, self._reaches, strict=True)}
+            margins |= {slot.name: self._reaches[slot.at] / 50 for slot in space.given}
             starts.append(space.point(scales | space.weight_values(guess.theta[None]), margins))
         sharp = [slot for slot in space.given if slot.prior.name not in ("Normal", "Flat") and slot.prior.is_proper]
         if self.has_prior and sharp and not space.is_hierarchical:
@@ -154,25 +204,33 @@ class Problem:
         slots = [*slots, *([self.space.slots["alpha"]] if "alpha" in self.space.slots else [])]
         return [at for slot in slots for at in range(slot.at.start, slot.at.stop)]
 
-    @property
+    @cached_property
+    def _learnt(self) -> np.ndarray:
+        """Which of the likelihood's derivatives are by a parameter, and not by a fixed scale."""
+        scales = [scale.is_learnt for scale in self.likelihood.scales]
+        return np.flatnonzero([*[True] * self.space.weight_count, *scales])
+
+    @cached_property
     def _reaches(self) -> np.ndarray:
         return self.space.reaches * self.likelihood.spread
+
+    def _widest(self, slot: Slot) -> np.ndarray | float:
+        """A loose scale for its axes, which have units only where they are coefficients without bounds."""
+        has_units = slot.at.start < self.space.weight_count and slot.prior.support == (-math.inf, math.inf)
+        return self._reaches[slot.at] if has_units else 1.0
 
     def _log_prior(self, slot: Slot, axis: np.ndarray) -> np.ndarray:
         if not slot.prior.is_hierarchical:
             density = slot.prior.log_density(slot.value(axis))
-        elif slot in self.space.given:
-            density = -0.5 * (slot.value(axis) / self._reaches[self.space.given.index(slot)]) ** 2
+        elif slot.at.start < self.space.weight_count:
+            density = -0.5 * (slot.value(axis) / self._reaches[slot.at]) ** 2
         else:
             return -0.5 * (axis / 10) ** 2
         return density if slot.name in self.plain else density + np.log(abs(slot.slopes(axis)[0]))
 
     def _prior_derivatives(self, slot: Slot, axis: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """By differences, over a hundredth of the sd that the `known` curvature and the prior's own leave."""
-        widest = 1.0
-        if slot in self.space.given and slot.prior.support == (-math.inf, math.inf):
-            widest = self._reaches[self.space.given.index(slot)]
-        known, fall = abs(known) + widest**-2, np.zeros_like(axis)
+        known, fall = abs(known) + self._widest(slot) ** -2, np.zeros_like(axis)
         for _ in range(2):
             step = np.maximum(0.01 / np.sqrt(known + abs(fall)), 1e-12 * abs(axis))
             behind, here, ahead = self._log_prior(slot, axis + np.array([[-1], [0], [1]]) * step)

@@ -1,6 +1,5 @@
-"""Which engine answers a `Problem`: the fast chain where it can be trusted, NUTS elsewhere, or an approximation."""
+"""Which engine answers a `Problem`: the fast chain where it can be trusted, or else HMC, NUTS or an approximation."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,80 +8,70 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...tables.errors import NotAvailable, PosterityError, counted
-from ..posterior import Draws, Evidence, Request, chains_for
-from .approximation import ROUTE, approximate
-from .convergence import CHAINS
-from .laplace import LogDensity, Mode
-from .metropolis import Untrusted, run_chain
+from ...tables.errors import NotAvailable, counted
+from ..posterior import Request
+from .convergence import CHAINS, MOST_R_HAT_FOR_EVIDENCE
+from .doubts import unreliable, warned
+from .evidence import bridge
+from .hamiltonian import WALKERS, run_walkers
+from .laplace import Ellipsoid, LogDensity, Mode
+from .maximum import maximum_posterior
+from .metropolis import Untrusted, run_chain, run_tailored_chain
+from .outcome import Outcome, chain_outcome, laplace_outcome, no_evidence
 from .posterior import trimmed
-from .problem import ROWS_PER_PARAMETER, Problem
+from .problem import ROWS_PER_PARAMETER, Problem, Steerable
+from .walls import Walls
 
 if TYPE_CHECKING:
     import pymc as pm
 
-NUDGE = 1e-3  # In sds.
 _FEW_ROWS = 60
 _SLIGHT = 4.6  # A peak this many nats below another holds a hundredth of its mass.
-_IMPROPER = "A flat prior is improper, so there is no evidence. Give every parameter a proper prior."
+_MANY_VALUES = 10_000  # Rows x parameters from which walkers in step outrun NUTS.
+_TOO_MANY_VALUES = 25_000  # Those past which NUTS could take minutes over a posterior that they found hard.
+_IMPROPER = no_evidence("A flat prior is improper, so there is no evidence. Give every parameter a proper prior.")
+_FAILED = no_evidence("A run that failed its diagnostics gives no evidence.")
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """Draws of the free variables, or one point with the values a `NUDGE` ahead and behind it as its `spread`.
-
-    `doubts` are reasons not to rely on it.
-    """
-
-    method: str
-    route: str
-    draws: Draws
-    evidence: Evidence | str = "A point estimate has no log evidence. Fit with method='auto'."
-    doubts: tuple[str, ...] = ()
-    log_correction: np.ndarray | None = None
-    spread: dict[str, np.ndarray] | None = None
-    evaluations: int = 0  # Of the likelihood or its gradient.
-
-
-def solve(problem: Problem, request: Request, define: Callable[[], "pm.Model"], with_evidence: bool = True) -> Answer:
-    """`define` gives the PyMC model, should NUTS be needed."""
-    if request.method in ("map", "laplace") and problem.space.is_hierarchical:
+def solve(problem: Problem, request: Request, define: Callable[[], "pm.Model"]) -> Outcome:
+    """Any route but maximum likelihood. `define` gives the PyMC model, should NUTS be needed."""
+    space = problem.space
+    if request.method in ("map", "laplace") and space.is_hierarchical:
         raise NotAvailable(
             f"There is no {request.method} route, because a prior has priors of its own and the joint density need not "
             "peak where its mass is. Use method='auto' to sample."
         )
     if request.method == "map":
-        return _maximum_posterior(problem)
-    peaks = problem.peaks()
-    is_proper = all(slot.prior.is_proper for slot in problem.space.slots.values())
+        return maximum_posterior(problem)
     if request.method == "laplace":
-        answer = _laplace(problem, peaks, request)
-    elif request.method == "nuts":
-        answer = _nuts(problem, peaks, request, define(), with_evidence and is_proper)
+        peaks = problem.peaks()
+        outcome = laplace_outcome(problem.log_density, peaks[0], space.draws, request, len(peaks))
     else:
-        answer = _best(
-            problem, peaks, request, lambda: _nuts(problem, peaks, request, define(), with_evidence and is_proper)
-        )
-    return answer if is_proper else replace(answer, evidence=_IMPROPER)
+        outcome = sample(problem, request, define)
+        warned(*outcome.notes)
+    is_proper = all(slot.prior.is_proper for slot in space.runs)
+    return outcome if is_proper else replace(outcome, evidence=_IMPROPER)
 
 
-def point(problem: Problem, mode: Mode, method: str, route: str) -> Answer:
-    """A mode as a point estimate."""
-    nudged = mode.centre + NUDGE * np.vstack([mode.root.T, -mode.root.T])
-    return Answer(method, route, Draws(problem.space.values(mode.centre[None])), spread=problem.space.values(nudged))
-
-
-def _best(problem: Problem, peaks: list[Mode], request: Request, nuts: Callable[[], Answer]) -> Answer:
+def sample(problem: Problem, request: Request, define: Callable[[], "pm.Model"]) -> Outcome:
+    """By NUTS if that is asked for, and otherwise by the quickest chain that passes. Its notes are all doubts."""
+    if problem.tailored and request.method == "auto":
+        with suppress(Untrusted):
+            chain = run_tailored_chain(problem.log_density, problem.tailored, request.draws, request.rng("metropolis"))
+            return chain_outcome(chain, problem.space.draws, request, "curves through the rows")
+    peaks = problem.peaks()
+    if request.method == "nuts":
+        return _nuts(problem, peaks, request, define())
     if not (reason := (hardship := _hardship(problem))):
         try:
             return _fast_chain(problem, peaks, request)
         except Untrusted as fault:
             reason = str(fault)
-    answer = nuts()
-    if answer.doubts and hardship and len(peaks) > 1 and not problem.space.is_hierarchical:
-        with suppress(Untrusted):  # It jumps between peaks, which NUTS cannot.
+    outcome = _by_gradients(problem, peaks, request, define)
+    if outcome.notes and hardship and len(peaks) > 1 and not problem.space.is_hierarchical:
+        with suppress(Untrusted):  # It jumps between peaks, which a gradient cannot.
             return _fast_chain(problem, peaks, request)
-    return replace(answer, route=f"{answer.route} The fast chain does not suit, as {reason}.")
+    return replace(outcome, route=f"{outcome.route} The fast chain does not suit, as {reason}.")
 
 
 def _hardship(problem: Problem) -> str:
@@ -90,27 +79,36 @@ def _hardship(problem: Problem) -> str:
     space, count = problem.space, problem.likelihood.count
     if space.is_hierarchical:
         return "a prior has priors of its own"
+    if hardship := problem.likelihood.hardship():
+        return hardship
     # With few rows a posterior can have a long tail that no proposal reaches, and so no diagnostic sees.
     is_small = count < max(_FEW_ROWS, ROWS_PER_PARAMETER * space.size)
-    return (
-        problem.likelihood.hardship()
-        or is_small * f"{counted(count, 'row')} are few for {counted(space.size, 'parameter')}"
-    )
+    return f"{counted(count, 'row')} are few for {counted(space.size, 'parameter')}" if is_small else ""
 
 
-def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
+def _by_gradients(problem: Problem, peaks: list[Mode], request: Request, define: Callable[[], "pm.Model"]) -> Outcome:
+    """NUTS adapts best to a small, awkward posterior, but a softmax takes far longer to compile than to sample."""
+    space, values = problem.space, problem.likelihood.count * problem.space.size
+    can_walk = isinstance(problem.likelihood, Steerable) and not space.is_hierarchical and len(_weighty(peaks)) == 1
+    if can_walk and (values >= _MANY_VALUES or space.outputs > 1):
+        outcome = _walked(problem, peaks[0], request)
+        if not outcome.notes or values > _TOO_MANY_VALUES:
+            return outcome
+    return _nuts(problem, peaks, request, define())
+
+
+def _weighty(peaks: list[Mode]) -> list[Mode]:
+    return [each for each in peaks if not each.log_integral < peaks[0].log_integral - _SLIGHT]
+
+
+def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Outcome:
     space = problem.space
     roots = _CubeRoots([space.slots[name].at.start for name in problem.likelihood.gamma_like])
-    first, *others = map(roots.mode, peaks)
+    first, *others = (roots.mode(problem.towards_mean(each)) for each in peaks)
     log_density = partial(roots.log_density, problem.log_density)
     chain = run_chain(log_density, first, request.draws, request.rng("metropolis"), others)
-    draws = Draws(space.values(roots.logs(chain.points)), chains=CHAINS, sample_stats=chain.sample_stats)
     around = "the Laplace fit" if len(peaks) == 1 else f"each of {len(peaks)} peaks"
-    route = (
-        f"Independence Metropolis in {CHAINS} chains, with Student-t proposals around {around}: "
-        f"{chain.sample_stats['accepted'].mean():.0%} accepted, Pareto k {chain.pareto_k:.2f}."
-    )
-    return Answer("metropolis", route, trimmed(draws, request.draws), chain.evidence, evaluations=len(draws))
+    return chain_outcome(replace(chain, points=roots.logs(chain.points)), space.draws, request, around)
 
 
 @dataclass(frozen=True)
@@ -137,30 +135,42 @@ class _CubeRoots:
         return Mode(centre, root, mode.height + float(np.log(3 / centre[self.at]).sum()), mode.converged)
 
 
-def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model", with_evidence: bool) -> Answer:
+def _walked(problem: Problem, mode: Mode, request: Request) -> Outcome:
+    assert isinstance(problem.likelihood, Steerable)
+    margins = None if problem.space.slots else problem.likelihood.margins()
+    rough = Ellipsoid(mode.centre, _tamed(problem, mode))
+    walls = Walls.of(rough, np.zeros((0, problem.space.size)) if margins is None else margins)
+    walk = run_walkers(problem.log_density, problem.force, walls, request.draws, request.rng("hmc"))
+    draws = trimmed(replace(problem.space.draws(walk.points, CHAINS), sample_stats=walk.sample_stats), request.draws)
+    route = f"Hamiltonian Monte Carlo in {CHAINS} chains, each of {WALKERS // CHAINS} walkers."
+    advice = "Ask for more draws, or try tighter priors, fewer terms or method='nuts'."
+    faults = walk.convergence.faults
+    notes = (unreliable("Sampling failed its diagnostics after a long run", faults, advice),) if faults else ()
+    find = partial(bridge, problem.log_density, walk.points, CHAINS, request.rng("evidence"), walk.sample_stats["lp"])
+    evidence = find if walk.convergence.r_hat < MOST_R_HAT_FOR_EVIDENCE else _FAILED
+    return Outcome(draws, "hmc", route, evidence, notes, evaluations=walk.gradients)
+
+
+def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model") -> Outcome:
     from .compiled import Whitening
     from .nuts import run_nuts
 
-    peaks = [each for each in peaks if not each.log_integral < peaks[0].log_integral - _SLIGHT]
+    peaks = _weighty(peaks)
     mode, is_split = peaks[0], len(peaks) > 1 and not problem.space.is_hierarchical
-    whitening = Whitening(mode.centre, _tamed(problem, mode), problem.space.names)
+    shapes = {name: each.shape[1:] for name, each in problem.space.values(mode.centre[None]).items()}
+    whitening = Whitening(mode.centre, _tamed(problem, mode), tuple(shapes), tuple(shapes.values()))
     starts = np.array([each.centre for each in peaks]) if is_split else None
     run = run_nuts(model, request, whitening=whitening, starts=starts, warn=False)
-    doubts, evidence = run.notes, "A run that failed its diagnostics gives no evidence."
-    if is_split and not doubts:
+    find = partial(run.evidence, request.rng("evidence"))
+    evidence = find if run.convergence.r_hat < MOST_R_HAT_FOR_EVIDENCE else _FAILED
+    outcome = Outcome(run.draws, "nuts", run.route, evidence, run.notes, evaluations=run.steps)
+    if is_split and not run.notes:
         distances = [np.linalg.norm(np.linalg.solve(p.root, (run.points - p.centre).T), axis=0) for p in peaks]
         if len(np.unique(np.argmin(distances, axis=0))) < len(peaks):
-            doubts = (
-                "The posterior has several peaks and NUTS stayed on one, so do not rely on these draws. "
-                "Look for a cluster of outliers, or for a prior that conflicts with the data.",
-            )
-    found: Evidence | str = evidence
-    if with_evidence and (run.convergence.r_hat < 1.05 and (run.notes or not doubts)):
-        try:
-            found = run.evidence(request.rng("evidence"))
-        except NotAvailable as error:
-            found = str(error)
-    return Answer("nuts", run.route, run.draws, found, doubts, evaluations=run.steps)
+            advice = "Look for a cluster of outliers, or for a prior that conflicts with the data."
+            note = unreliable("The posterior has several peaks and NUTS stayed on one", (), advice)
+            return replace(outcome, evidence=_FAILED, notes=(note,))
+    return outcome
 
 
 def _tamed(problem: Problem, mode: Mode) -> np.ndarray:
@@ -168,65 +178,3 @@ def _tamed(problem: Problem, mode: Mode) -> np.ndarray:
     root, width = mode.root.copy(), problem.space.weight_count
     root[width:] /= np.maximum(np.linalg.norm(root[width:], axis=1, keepdims=True), 1.0)
     return root
-
-
-def _laplace(problem: Problem, peaks: list[Mode], request: Request) -> Answer:
-    found = approximate(problem.log_density, peaks[0], request, len(peaks))
-    draws = Draws(problem.space.values(found.points), chains=chains_for(request.draws))
-    return Answer("laplace", ROUTE, draws, found.evidence, found.doubts, found.log_correction)
-
-
-def for_mode(problem: Problem) -> tuple[Problem, dict[str, int]]:
-    """The density that MAP climbs, and the coordinates of the scales that it first sets to their marginal mode.
-
-    Each parameter's mode is as its prior states it; under the default prior, it is that of ln sigma.
-    """
-    space = problem.space
-    scales = [scale.name for scale in space.scales if scale.is_learnt and not scale.is_default]
-    marginal: dict[str, int] = {
-        name: space.slots[name].at.start for name in ("sigma", "beta", "alpha") if name in space.slots
-    }
-    return replace(problem, plain={*scales, *(slot.name for slot in space.given)}), marginal
-
-
-def _maximum_posterior(problem: Problem) -> Answer:
-    (plain, marginal), space = for_mode(problem), problem.space
-    held, scales = list(marginal.values()), set(plain.plain) - {slot.name for slot in space.given}
-    peaks = replace(problem, plain=scales).peaks(marginal=True)
-    mode = max((plain.climb(each.centre, held) for each in peaks), key=lambda each: each.height)
-    if any(not slot.prior.is_gaussian_or_flat for slot in space.given):
-        mode = _polished(plain, mode, held)
-    elif not mode.converged:
-        raise PosterityError("The posterior has no mode that could be found. Use method='auto' to sample it.")
-    root = mode.root.copy()
-    root[:, held] = 0.0
-    for slot in space.given:  # A kink has no curvature to give a standard error.
-        if slot.prior.name == "Laplace" and (stated := slot.prior.numbers):
-            root[slot.at] *= (abs(mode.centre[slot.at] - stated["mu"]) > 1e-6 * stated["b"])[:, None]
-    route = "MAP by Newton's method" + (f", at the marginal mode of {' and '.join(marginal)}." if marginal else ".")
-    return point(plain, replace(mode, root=root), "map", route)
-
-
-def _polished(problem: Problem, mode: Mode, held: list[int]) -> Mode:
-    """Newton's method stalls at a kink, such as a Laplace prior's, so search along each coefficient in turn."""
-    from scipy.optimize import minimize_scalar
-
-    given = [at for slot in problem.space.given for at in range(slot.at.start, slot.at.stop)]
-    centre, height = mode.centre, mode.height
-    with np.errstate(all="ignore"):
-        sds = 1 / np.sqrt(abs(replace(problem, has_prior=False).derivatives(centre)[1].diagonal()[given]))
-        moves = np.eye(len(centre))[given] * np.minimum(sds, 100 * np.linalg.norm(mode.root[given], axis=1))[:, None]
-        for _ in range(200):
-            before = height
-            for move in moves:
-                with suppress(ValueError, RuntimeError):
-                    found = minimize_scalar(
-                        lambda step, at=centre, move=move: -problem.log_density((at + step * move)[None])[0], (0, 0.01)
-                    )
-                    if -found.fun > height and math.isfinite(found.fun):
-                        centre, height = centre + found.x * move, -found.fun
-            rest = problem.climb(centre, [*held, *given])
-            centre, height = rest.centre, rest.height
-            if not height - before > 1e-9:
-                break
-    return replace(mode, centre=centre, height=height)

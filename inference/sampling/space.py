@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...models.priors import Prior, normal_log_density
 from ...models.scales import Scale
 from ...models.weights import WEAK_SD, Weights, contrasts
 from ...tables.errors import NotAvailable
+from ..posterior import Draws
 
 Values = Mapping[str, np.ndarray]  # Draws of PyMC's variables, by name.
 
@@ -69,6 +71,7 @@ class Space:
             self.slots[name] = Slot(name, prior, slice(self.size, self.size + length))
             self.size += length
         self.given = list(self.slots.values())[: len(weights.given)]
+        self.scale_slots = list(self.slots.values())[len(weights.given) :]
         self.weight_count = outputs * len(weights.names)
 
     @property
@@ -77,8 +80,27 @@ class Space:
         return (*(["z"] if self.common else []), *self.slots)
 
     @cached_property
+    def runs(self) -> list[Slot]:
+        """The slots, with neighbouring coefficients of one prior joined, as the levels of a category are."""
+        runs = [list(each) for _, each in groupby(self.given, lambda slot: slot.prior)]
+        joined = [replace(each[0], at=slice(each[0].at.start, each[-1].at.stop)) for each in runs]
+        return [*joined, *self.scale_slots]
+
+    @cached_property
     def is_hierarchical(self) -> bool:
-        return any(slot.prior.is_hierarchical for slot in self.slots.values())
+        return any(slot.prior.is_hierarchical for slot in self.runs)
+
+    def draws(self, points: np.ndarray, chains: int = 1) -> Draws:
+        return Draws(self.values(points), chains=chains)
+
+    def split(self, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The `theta` of some points, and their `values` other than the given coefficients, which can be many."""
+        count, first = len(points), self.outputs * self.common
+        stated = np.hstack([points[:, :first], *(run.value(points[:, run.at]) for run in self.runs)])
+        z = stated[:, :first].reshape(count, self.outputs, self.common)
+        given = stated[:, first : self.weight_count].reshape(count, len(self.given), self.outputs)
+        theta = np.concatenate([self.contrasts @ z if self.outputs > 1 else z, given.mT], axis=2)
+        return theta, {"z": z} | {slot.name: stated[:, slot.at.start] for slot in self.scale_slots}
 
     def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
         each = (len(points),) if self.outputs == 1 else (len(points), self.outputs)
@@ -162,5 +184,6 @@ class Space:
 
     @cached_property
     def reaches(self) -> np.ndarray:
-        """For each coefficient with a prior of its own, a weak scale in its units."""
-        return WEAK_SD / np.linalg.norm(self.weights.to_working[:, self.common :], axis=0)
+        """For each coordinate of the weights, a weak scale. A given coefficient's is in its own units."""
+        given = WEAK_SD / np.linalg.norm(self.weights.to_working[:, self.common :], axis=0)
+        return np.append(np.full(self.outputs * self.common, WEAK_SD), np.repeat(given, self.outputs))

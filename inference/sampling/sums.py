@@ -1,15 +1,14 @@
 """The sum over rows of ln(1 + x), for many draws: the inner loop of the logistic and Student-t likelihoods."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from .threads import added_in_halves
+
 _BLOCK_VALUES = 2**16
 _GROUP = 32
-_SHARED_VALUES = 2**20  # Rows x draws from which a second thread pays for itself.
 
 
 def sum_log1p(
@@ -24,13 +23,11 @@ def sum_log1p(
     `columns` is weights x (outputs x draws), and `term` a ufunc. Rows are multiplied in groups, so that one logarithm
     serves each group. Where a product overflows, `careful` gives rows x draws of logs from rows x outputs x draws.
     """
-    add_up = partial(_over_rows, columns=columns, outputs=outputs, term=term, careful=careful)
-    if len(matrix) * columns.shape[1] < _SHARED_VALUES:
-        return add_up(matrix)
-    # NumPy works without Python's lock here. Always two halves, so that the rounding is the same on any machine.
-    with ThreadPoolExecutor(1) as other:
-        second = other.submit(add_up, matrix[len(matrix) // 2 :])
-        return add_up(matrix[: len(matrix) // 2]) + second.result()
+    return added_in_halves(
+        lambda rows: _over_rows(matrix[rows], columns, outputs, term, careful),
+        len(matrix),
+        len(matrix) * columns.shape[1],
+    )
 
 
 def _over_rows(

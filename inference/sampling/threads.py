@@ -1,13 +1,18 @@
-"""Keeping BLAS to one thread.
+"""Keeping BLAS to one thread, and sharing long sums between two of our own.
 
 The engines multiply many blocks that fit the processor's cache. Threads gain nothing on those, and on a busy machine
 they wait for each other at every product, which has made a fit twenty times slower.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+import numpy as np
+
+_SHARED_VALUES = 2**20  # Those from which a second thread pays for itself.
 
 
 @contextmanager
@@ -15,6 +20,16 @@ def one_thread() -> Iterator[None]:
     """A context or a decorator."""
     with _controller().limit(limits=1, user_api="blas"):
         yield
+
+
+def added_in_halves(add_up: Callable[[slice], np.ndarray], count: int, values: int) -> np.ndarray:
+    """`add_up` over a slice of `count` things, which hold some number of `values` between them."""
+    if values < _SHARED_VALUES or count < 2:
+        return add_up(slice(0, count))
+    # NumPy works without Python's lock here. Always two halves, so that the rounding is the same on any machine.
+    with ThreadPoolExecutor(1) as other:
+        second = other.submit(add_up, slice(count // 2, count))
+        return add_up(slice(0, count // 2)) + second.result()
 
 
 @cache

@@ -1,7 +1,6 @@
 """The routes to the posterior of any model with weights and a few scales, and the result that they share."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,16 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ...models.base import Model
+from ...models.standardising import redundancy_notes
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import Draws, LeftOut, Request, chains_for
 from . import plug_in, routes
-from .convergence import SamplingWarning
-from .posterior import SampledPosterior
+from .maximum import for_mode
+from .outcome import Outcome, OutcomePosterior
 from .problem import Likelihood, Problem
 from .space import Space, Values
 from .threads import one_thread
@@ -27,24 +26,33 @@ from .threads import one_thread
 _REFIT_WORK = 10**10  # Some ten seconds.
 
 
-class WeightedPosterior(SampledPosterior, ABC):
+class WeightedPosterior(OutcomePosterior, ABC):
     """A point estimate is one draw, and `errors` holds its standard errors."""
 
     space: Space
     rows: Rows | None
-    errors: np.ndarray | None = None
 
     def __init__(self, model: Model, setup: Any) -> None:
         self.model, self.setup, self.predictors = model, setup, setup.design.predictors
-        if setup.redundancy:
-            self.notes = (f"The data do not fix every coefficient, as {setup.redundancy}. The prior decides the rest.",)
+        self.notes = redundancy_notes(setup.redundancy)
 
     @abstractmethod
     def likelihood(self, table: Table) -> Likelihood: ...
 
     @abstractmethod
-    def maximised(self, table: Table) -> routes.Answer:
+    def maximised(self, table: Table) -> Outcome:
         """The maximum-likelihood fit, or `NotAvailable` with the reason why there is none."""
+
+    def problem(self, table: Table) -> Problem:
+        return Problem(self.space, self.likelihood(table))
+
+    def require_identified(self) -> None:
+        """For maximum likelihood."""
+        if self.setup.redundancy:
+            raise NotAvailable(
+                f"The maximum-likelihood fit is not identified: {self.setup.redundancy}. "
+                "Remove a term, or use the default Bayesian fit."
+            )
 
     def derived(self, values: Values) -> dict[str, np.ndarray]:
         """The PyMC model's Deterministics, other than `w`."""
@@ -67,30 +75,27 @@ class WeightedPosterior(SampledPosterior, ABC):
             )
         table, self.rows, self.seed = rows.table, rows, request.seed
         if request.method == "ml":
-            answer = self.maximised(table)
+            outcome = self.maximised(table)
         else:
-            problem = Problem(self.space, self.likelihood(table))
+            problem = self.problem(table)
             self.vet(problem)
-            answer = routes.solve(problem, request, lambda: self.model.define(self.setup, table))
-        for doubt in answer.doubts:
-            warnings.warn(doubt, SamplingWarning, stacklevel=2)
-        self.method, self.route, self.notes = answer.method, answer.route, (*self.notes, *answer.doubts)
-        self.draws, self.found_evidence = self.named(answer.draws), answer.evidence
-        self.log_correction = answer.log_correction
+            outcome = routes.solve(problem, request, lambda: self.model.define(self.setup, table))
+        probes = None if outcome.probes is None else self.named(outcome.probes)
+        self.take(replace(outcome, draws=self.named(outcome.draws), probes=probes, notes=(*self.notes, *outcome.notes)))
+        if self.errors is not None:
+            self.errors[self.errors == 0] = math.nan  # What was held has no standard error.
         # An evaluation costs about as much as 5,000 multiplications, besides those of the design matrix.
-        work = answer.evaluations * (5000 + len(table) * (self.space.size + 20))
+        work = outcome.evaluations * (5000 + len(table) * (self.space.size + 20))
         self.most_refits = int(np.clip(_REFIT_WORK // work, 1, 20)) if work else 0
-        if answer.spread is not None:
-            self.errors = self._errors(answer.spread)
         return self
 
     def restored(self, state: Mapping[str, Any], rows: Rows | None) -> Self:
         self.restore_sampled(state)
-        self.rows, self.seed, self.errors = rows, state["seed"], state["errors"]
+        self.rows, self.seed = rows, state["seed"]
         return self
 
     def state(self) -> dict[str, Any]:
-        return {**self.sampled_state(), "setup": self.setup.state(), "seed": self.seed, "errors": self.errors}
+        return {**self.sampled_state(), "setup": self.setup.state(), "seed": self.seed}
 
     @property
     def complexity(self) -> tuple[float, ...]:
@@ -118,22 +123,14 @@ class WeightedPosterior(SampledPosterior, ABC):
         coords = weights.coords | ({"class": self.outputs, "contrast": np.arange(len(self.outputs))} if lead else {})
         return replace(draws, values=values, dims={k: v for k, v in dims.items() if k in values}, coords=coords)
 
-    def parameters(self) -> pd.DataFrame:
-        return self._tabulated(self.draws.values)
-
     def summary(self, prob: float) -> pd.DataFrame:
-        """For a point, Wald intervals from the curvature there."""
-        if self.errors is None:
-            return super().summary(prob)
-        means, reach = self.estimates(), ndtri((1 + prob) / 2) * self.errors
-        lower, upper = means - reach, means + reach
-        scales = np.arange(len(means)) >= self.space.weight_count
-        with np.errstate(all="ignore"):
-            lower[scales], upper[scales] = (
-                (means * np.exp(-reach / means))[scales],
-                (means * np.exp(reach / means))[scales],
-            )
-        return pd.DataFrame({"mean": means, "sd": self.errors, "lower": lower, "upper": upper})
+        """A point's intervals for the scales are symmetric in their logs."""
+        found = super().summary(prob)
+        if self.is_point:
+            scales = found.iloc[self.space.weight_count :]
+            factor = np.exp(scales["upper"] / scales["mean"] - 1)
+            found.loc[scales.index, ["lower", "upper"]] = np.c_[scales["mean"] / factor, scales["mean"] * factor]
+        return found
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
         if self.is_point:
@@ -142,14 +139,14 @@ class WeightedPosterior(SampledPosterior, ABC):
 
     def draws_without(self, table: Table, position: int) -> Draws:
         rest = table.take(np.arange(len(table)) != position)
-        problem, request = Problem(self.space, self.likelihood(rest)), Request("auto", 2000, self.seed + 1 + position)
+        problem, request = self.problem(rest), Request("auto", 2000, self.seed + 1 + position)
         try:
-            answer = routes.solve(problem, request, lambda: self.model.define(self.setup, rest), with_evidence=False)
+            outcome = routes.sample(problem, request, lambda: self.model.define(self.setup, rest))
         except PosterityError as error:
             raise NotAvailable(str(error)) from None
-        if answer.doubts:
-            raise NotAvailable(answer.doubts[0])
-        return answer.draws
+        if outcome.notes:
+            raise NotAvailable(outcome.notes[0])
+        return outcome.draws
 
     @one_thread()
     def maximum_likelihood(self, rows: Rows) -> float:
@@ -170,7 +167,7 @@ class WeightedPosterior(SampledPosterior, ABC):
 
     def point_problem(self, table: Table) -> tuple[Problem, np.ndarray, list[int]]:
         """The density that a point estimate maximises, the point, and the coordinates that are held there."""
-        problem, held = routes.for_mode(Problem(self.space, self.likelihood(table)))
+        problem, held = for_mode(Problem(self.space, self.likelihood(table)))
         if self.method == "ml":
             problem, held = Problem(self.space.flat(), problem.likelihood, has_prior=False), {}
         centre = problem.space.point(self.draws.values)
@@ -203,8 +200,8 @@ class WeightedPosterior(SampledPosterior, ABC):
         names = self.space.weights.names
         return [f"{name}[{label}]" for label in self.outputs for name in names] or list(names)
 
-    def _tabulated(self, values: Values) -> pd.DataFrame:
-        weights, count = self.space.weights, len(values["w"])
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
+        weights, values, count = self.space.weights, draws.values, len(draws)
         rest = self.reported_scales(values)
         if "alpha" in self.space.slots and self.method != "ml":
             rest["alpha"] = values["alpha"]
@@ -216,9 +213,3 @@ class WeightedPosterior(SampledPosterior, ABC):
                     rest[labels.get(slot.name, slot.name) + name.removeprefix(slot.name)] = values[name]
         table = np.column_stack([values["w"].reshape(count, -1), *rest.values()])
         return pd.DataFrame(table, columns=[*self._coefficient_names, *rest], copy=False)
-
-    def _errors(self, spread: dict[str, np.ndarray]) -> np.ndarray:
-        """The delta method, from the values a short step either side of the point along each axis of its Gaussian."""
-        ahead, behind = np.split(self._tabulated(self.named(Draws(spread)).values).to_numpy(), 2)
-        errors = np.linalg.norm(ahead - behind, axis=0) / (2 * routes.NUDGE)
-        return np.where(errors > 0, errors, math.nan)

@@ -13,9 +13,9 @@ from posterity.inference.sampling.evidence import bridge
 from posterity.inference.sampling.laplace import find_mode
 from posterity.inference.sampling.left_out import _score
 from posterity.inference.sampling.metropolis import Untrusted, run_chain
-from posterity.inference.sampling.noisy import StudentTable
 from posterity.inference.sampling.posterior import trimmed
 from posterity.inference.sampling.psis import smoothed_weights
+from posterity.inference.sampling.student import StudentTable
 from posterity.inference.sampling.sums import sum_log1p
 
 SHAPES = np.array([12.0, 30.0])
@@ -38,7 +38,9 @@ def test_faults_name_the_variable():
     assert ["for stuck" in fault for fault in faults[1:]] == [True, True]
 
 
-@pytest.mark.parametrize(("count", "efficiency"), [(100, 1.0), (4000, 0.6)])
+@pytest.mark.parametrize(
+    ("count", "efficiency"), [(100, 1.0), (400, 0.6), (1000, 0.3), (3600, 1.0), (4000, 0.05), (4000, 0.6)]
+)
 def test_psis_equals_arviz(count, efficiency):
     likelihood = -(np.random.default_rng(0).normal(1, 1, (20, count)) ** 2) * np.geomspace(0.001, 1, 20)[:, None]
     log_weights, shapes = array_stats.psislw(likelihood, r_eff=efficiency)

@@ -183,7 +183,7 @@ def test_bad_nu(settings):
         po.RobustRegression("y ~ x", **settings)
 
 
-@pytest.mark.parametrize("count", [30, 2000])
+@pytest.mark.parametrize("count", [30, 200, 2000])
 def test_predictions_are_those_of_all_the_draws(simulated, count):
     fit = po.fit(po.RobustRegression("y ~ x"), simulated(count), seed=1)
     x, values = np.array([0, 1, -3, 10, 200]), fit.draws.values

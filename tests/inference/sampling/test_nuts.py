@@ -11,7 +11,7 @@ from scipy import stats
 
 import posterity as po
 from posterity.inference.posterior import Request
-from posterity.inference.sampling import compiled
+from posterity.inference.sampling import programs
 from posterity.inference.sampling.compiled import Compiled, Whitening
 from posterity.inference.sampling.convergence import SamplingWarning
 from posterity.inference.sampling.nuts import run_nuts
@@ -47,12 +47,26 @@ def test_code_is_shared_by_other_data_but_not_by_other_constants():
         assert each.log_density(np.array([[0.3]]))[0] == pytest.approx(expected)
 
 
+def test_code_is_not_shared_by_other_transforms_or_other_roles():
+    def build(transform, observed):
+        with pm.Model() as model:
+            scale = pm.HalfNormal("scale", 1, default_transform=transform)
+            first, second = pm.Data("first", [1.0]), pm.Data("second", [3.0])
+            pm.Normal("y", first, scale, observed=second if observed else first)
+        return Compiled(model).log_density(np.array([[0.5]]))[0]
+
+    for transform, scale, jacobian in ((pm.distributions.transforms.log, np.exp(0.5), 0.5), (None, 0.5, 0)):
+        for observed in (True, False):
+            expected = stats.halfnorm.logpdf(scale) + jacobian + stats.norm.logpdf(2 * observed, 0, scale)
+            assert build(transform, observed) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     "model", [po.Regression("log(y + 50) ~ x"), po.RobustRegression("y ~ x"), po.Logistic("b ~ x")]
 )
 def test_a_refit_compiles_nothing(model, simulated, monkeypatch):
     po.fit(model, simulated(80), method="nuts", draws=100, seed=1)
-    monkeypatch.setattr(compiled, "c_density", lambda *_: pytest.fail("compiled again"))
+    monkeypatch.setattr(programs, "c_density", lambda *_: pytest.fail("compiled again"))
     assert po.fit(model, simulated(95, seed=1), method="nuts", draws=100, seed=1).verify()
 
 

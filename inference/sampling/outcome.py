@@ -1,9 +1,8 @@
 """One record for what any engine found, be it chains, a Gaussian approximation or a point, and its posterior."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +14,16 @@ from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..posterior import POINT_METHODS, Draws, Evidence, LeftOut, Request, chains_for
-from ..sampling.approximation import ROUTE, approximate
-from ..sampling.convergence import SamplingWarning
-from ..sampling.laplace import LogDensity, Mode
-from ..sampling.posterior import SampledPosterior
+from .convergence import CHAINS
+from .doubts import approximate_only, warned
+from .evidence import importance
+from .laplace import LogDensity, Mode
+from .metropolis import Chain
+from .posterior import SampledPosterior, trimmed
+from .psis import GOOD_K, smoothed_weights
 
-_PROBE = 1e-3
+_PROBE = 1e-3  # In sds.
+_LEAST_DRAWS = 1000  # To judge an approximation by.
 AsDraws = Callable[[np.ndarray, int], Draws]  # From points and their number of chains.
 
 
@@ -35,6 +38,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     log_correction: np.ndarray | None = None
     probes: Draws | None = None
+    evaluations: int = 0  # Of the likelihood or its gradient.
 
 
 def no_evidence(reason: str) -> Callable[[], Evidence]:
@@ -44,43 +48,66 @@ def no_evidence(reason: str) -> Callable[[], Evidence]:
     return refuse
 
 
-def warned(note: str) -> tuple[str]:
-    """A note about a failure, which is also a Python warning."""
-    warnings.warn(note, SamplingWarning, stacklevel=3)
-    return (note,)
-
-
 def point_outcome(centre: np.ndarray, root: np.ndarray | None, as_draws: AsDraws, method: str, route: str) -> Outcome:
     """`root` is that of the inverse curvature, where there is one."""
     probes = None if root is None else as_draws(centre + _PROBE * np.vstack([root.T, -root.T]), 1)
-    reason = f"A fit by {method!r} has no log evidence. Fit with method='auto'."
+    reason = f"A fit by {method!r} is a point estimate, and has no log evidence. Fit with method='auto'."
     return Outcome(as_draws(centre[None], 1), method, route, no_evidence(reason), probes=probes)
 
 
-def laplace_outcome(log_density: LogDensity, mode: Mode, as_draws: AsDraws, request: Request) -> Outcome:
-    found = approximate(log_density, mode, request)
-    draws, notes = as_draws(found.points, chains_for(request.draws)), warned(*found.doubts) if found.doubts else ()
-    return Outcome(draws, "laplace", ROUTE, lambda: found.evidence, notes, found.log_correction)
+def laplace_outcome(
+    log_density: LogDensity, mode: Mode, as_draws: AsDraws, request: Request, peaks: int = 1
+) -> Outcome:
+    """Laplace's approximation, judged by the importance ratios of its own draws. It warns when it is poor."""
+    if not mode.converged:
+        raise NotAvailable("The posterior has no smooth peak for Laplace's approximation. Use method='auto' to sample.")
+    points, proposed = mode.draw(max(request.draws, _LEAST_DRAWS), request.rng("laplace"))
+    with np.errstate(all="ignore"):
+        ratios = np.nan_to_num(log_density(points) - proposed, nan=-np.inf, neginf=-np.inf)
+    weights, (shape,) = smoothed_weights(ratios[None])
+    notes: tuple[str, ...] = ()
+    if not shape <= GOOD_K or peaks > 1 or (weights**2).sum() * len(points) > 4:
+        found = "the posterior has several peaks" if peaks > 1 else f"Pareto k is {shape:.2f}"
+        notes = warned(approximate_only(f"Laplace's approximation is poor here ({found})"))
+    # Importance sampling would correct the evidence by this much, give or take its own error.
+    checked = importance(ratios)
+    error = abs(checked.value - mode.log_integral) + checked.error
+    evidence = Evidence(mode.log_integral, "Laplace's approximation", error)
+    route = "Laplace's approximation: independent draws from a Gaussian at the mode of the unconstrained parameters."
+    draws = as_draws(points[: request.draws], chains_for(request.draws))
+    correction = np.maximum(ratios - ratios.max(), -700)[: request.draws]
+    return Outcome(draws, "laplace", route, lambda: evidence, notes, correction)
+
+
+def chain_outcome(chain: Chain, as_draws: AsDraws, request: Request, around: str) -> Outcome:
+    """Of the fast chain, whose proposals lay `around` something."""
+    draws = replace(as_draws(chain.points, CHAINS), sample_stats=chain.sample_stats)
+    route = (
+        f"Independence Metropolis in {CHAINS} chains, with Student-t proposals around {around}: "
+        f"{chain.sample_stats['accepted'].mean():.0%} accepted, Pareto k {chain.pareto_k:.2f}."
+    )
+    evidence = chain.evidence
+    return Outcome(trimmed(draws, request.draws), "metropolis", route, lambda: evidence, evaluations=len(draws))
 
 
 class OutcomePosterior(SampledPosterior, ABC):
-    """A subclass gives `named` in place of `parameters`, and calls `take` or `restore_sampled`."""
+    """A subclass gives `tabulated` in place of `parameters`, and calls `take` or `restore_sampled`."""
 
     errors: np.ndarray | None = None  # Of a point estimate, from the curvature by the delta method.
 
     @abstractmethod
-    def named(self, draws: Draws) -> pd.DataFrame:
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
         """Draws x the quantities that `estimates` lists, in the data's units."""
 
     def take(self, outcome: Outcome) -> None:
         self.draws, self.method, self.route, self.notes = outcome.draws, outcome.method, outcome.route, outcome.notes
         self.log_correction, self._find_evidence = outcome.log_correction, outcome.evidence
         if outcome.probes is not None:
-            ahead, behind = np.split(self.named(outcome.probes).to_numpy(dtype=float), 2)
+            ahead, behind = np.split(self.tabulated(outcome.probes).to_numpy(dtype=float), 2)
             self.errors = np.linalg.norm(ahead - behind, axis=0) / (2 * _PROBE)
 
     def parameters(self) -> pd.DataFrame:
-        return self.named(self.draws)
+        return self.tabulated(self.draws)
 
     @cached_property
     def found_evidence(self) -> Evidence | str:  # type: ignore[override]
@@ -90,6 +117,7 @@ class OutcomePosterior(SampledPosterior, ABC):
             return str(reason)
 
     def summary(self, prob: float) -> pd.DataFrame:
+        """For a point, Wald intervals from the curvature there."""
         if self.method not in POINT_METHODS:
             return super().summary(prob)
         mean, sd = self.estimates(), np.nan if self.errors is None else self.errors

@@ -1,0 +1,65 @@
+"""Coordinates for a posterior that meets a wall on one side of some directions, and only a wide prior on the other.
+
+A level whose rows all share one label is such a direction. Steps must be short enough for the wall, and so need
+hundreds to cross the prior. Along u, where the distance from the wall is u + exp(u), the two have about one scale.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from .laplace import Ellipsoid
+
+_LOOSE = 6.0  # The sd past which a margin is left to the prior.
+_SAME, _APART = 0.8, 0.3  # Correlations between margins.
+
+
+@dataclass(frozen=True, eq=False)
+class Walls:
+    """Each row of `distances` measures from one wall, and the same row of `moves` changes that distance alone, by 1.
+
+    `rough` is the posterior in these coordinates. Without walls they are the points themselves.
+    """
+
+    distances: np.ndarray
+    moves: np.ndarray
+    rough: Ellipsoid
+
+    @classmethod
+    def of(cls, rough: Ellipsoid, margins: np.ndarray) -> "Walls":
+        """From rows x dimensions of linear functions that the likelihood wants positive, and not much more."""
+        whitened = margins @ rough.root
+        sds = np.linalg.norm(whitened, axis=1)
+        loose = np.flatnonzero((sds > _LOOSE) & (margins @ rough.centre > 0))
+        groups = _parallel(whitened[loose] / sds[loose, None])
+        distances = np.reshape([margins[loose[each]].mean(axis=0) for each in groups], (-1, len(rough.centre)))
+        whitened = distances @ rough.root
+        sds = np.linalg.norm(whitened, axis=1)
+        moves = np.linalg.pinv(whitened).T @ rough.root.T
+        centre = rough.centre + (np.log(2 * sds) - distances @ rough.centre) @ moves
+        return cls(distances, moves, Ellipsoid(centre, rough.root + moves.T * (1 / sds - 1) @ whitened))
+
+    def points(self, positions: np.ndarray) -> np.ndarray:
+        return positions + np.exp(positions @ self.distances.T) @ self.moves
+
+    def log_jacobian(self, positions: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, positions @ self.distances.T).sum(axis=1)
+
+    def pulled(self, positions: np.ndarray, forces: np.ndarray) -> np.ndarray:
+        """From the gradient of a log density at the points, that of the same density of the positions."""
+        along = positions @ self.distances.T
+        return forces + (forces @ self.moves.T * np.exp(along) + expit(along)) @ self.distances
+
+
+def _parallel(directions: np.ndarray) -> list[np.ndarray]:
+    """Unit vectors in groups that point the same way; or none, if the groups do not stand clear of each other."""
+    groups, left = [], np.ones(len(directions), dtype=bool)
+    while left.any():
+        cosines = directions @ directions[left.argmax()]
+        is_member = cosines > _SAME
+        if (abs(cosines[~is_member]) > _APART).any() or len(groups) == directions.shape[1]:
+            return []
+        groups.append(np.flatnonzero(is_member))
+        left &= ~is_member
+    return groups
