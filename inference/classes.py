@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 
 from ..tables.errors import NotAvailable, PosterityError, listed
 from ..tables.survey import Label, label_text
 from .outliers import FALSE_ALARM
 from .predictive import Predictive
+from .softmax import first_at, normalise
 
 NO_PROBABILITIES = (
     "A discriminant maps features straight to a label. Its outputs are least-squares fits to 0 and 1, which can be "
@@ -32,23 +34,16 @@ def label_positions(observed: Any, classes: tuple[Label, ...]) -> np.ndarray:
     return np.array([*(known[label] for label in given), -1])[labels.codes]
 
 
-def normalise(log_joint: np.ndarray, axis: int = 0) -> np.ndarray:
-    """Turn log weights into log probabilities in place, and give the log of their sum.
-
-    The largest is taken off first and on its own, so that probabilities sum to 1 however low the weights are.
-    """
-    top = log_joint.max(axis=axis, keepdims=True)
-    with np.errstate(invalid="ignore"):
-        log_joint -= top
-    rest = np.log(np.exp(log_joint).sum(axis=axis, keepdims=True))
-    log_joint -= rest
-    return np.where(np.isneginf(top), top, top + rest).squeeze(axis)
+@lru_cache(64, typed=True)
+def label_index(*labels: Label) -> pd.Index:
+    """Labels as pandas holds them. Inferring their type would take much of the time of a small prediction."""
+    return pd.Index(labels)
 
 
-def labels_at(labels: Any, positions: np.ndarray) -> np.ndarray:
+def labels_at(labels: tuple[Label, ...], positions: np.ndarray) -> np.ndarray:
     """The labels at some positions, with None at -1."""
-    values = pd.Index(labels).to_numpy()[positions]
-    return np.where(positions < 0, np.array(None), values) if (positions < 0).any() else values
+    values = label_index(*labels).to_numpy()
+    return (np.append(values.astype(object), np.array(None)) if (positions < 0).any() else values)[positions]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,12 +64,13 @@ class ClassPredictive(Predictive):
     @cached_property
     def proba(self) -> pd.DataFrame:
         """A column for each class."""
-        return pd.DataFrame(np.exp(self.log_proba), index=self.index, columns=list(self.classes), copy=False)
+        block = np.exp(self.log_proba.T), np.arange(len(self.classes))
+        return create_dataframe_from_blocks([block], self.index.view(), label_index(*self.classes).view())
 
     @cached_property
     def label(self) -> np.ndarray:
         """The most probable class."""
-        return labels_at(self.classes, np.where(np.isnan(self.log_proba[:, 0]), -1, self.log_proba.argmax(axis=1)))
+        return labels_at(self.classes, first_at(self.log_proba.T, self.log_proba.max(axis=1)))
 
     @property
     def log_density(self) -> np.ndarray:
@@ -101,7 +97,7 @@ class ClassPredictive(Predictive):
         shares = _checked_priors(priors, self.classes)
         with np.errstate(divide="ignore"):
             log_proba = self.log_proba + np.log(shares / _known_shares(self))
-        change = normalise(log_proba, axis=1)
+        change = normalise(log_proba.T)
         log_marginal = None if self.log_marginal is None else self.log_marginal + change
         return replace(self, log_proba=log_proba, shares=shares, log_marginal=log_marginal)
 
@@ -178,7 +174,7 @@ def combine(*predictions: Predictive, priors: Any = None) -> ClassPredictive:
     shares = _known_shares(first) if priors is None else _checked_priors(priors, first.classes)
     with np.errstate(divide="ignore"):
         log_proba = np.where(np.isnan(evidence).all(axis=0), np.nan, np.nansum(evidence, axis=0) + np.log(shares))
-    change = normalise(log_proba, axis=1)
+    change = normalise(log_proba.T)
     marginals = [part.log_marginal for part in parts if part.log_marginal is not None]
     log_marginal = change + np.sum(marginals, axis=0) if len(marginals) == len(parts) else None
     extrapolated = np.any([part.extrapolated for part in parts], axis=0)

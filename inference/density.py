@@ -1,54 +1,55 @@
 """The predictive distribution of several columns jointly."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..tables import limits
 from ..tables.errors import NotAvailable, PosterityError, listed
 from ..tables.read import as_table
 from .outliers import FALSE_ALARM, Typical, simulated, thresholds
-from .predictive import NumericPredictive, Predictive
+from .predictive import NumericPredictive, Predictive, generator_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DensityPredictive(Predictive):
-    """p(x), which is the same for every row, at the rows `values`: rows x `names`, with NaN for a gap.
+    """p(x), which is the same for every row, at some `rows`: an array of rows x `names`, with NaN for a gap.
 
-    `score` gives ln p of such an array with its gaps marginalised, and `draw` gives new rows. `typical` tells how the
-    training rows scored when left out, if that is known.
+    `score` gives ln p of such an array with its gaps marginalised, and `draw` gives new rows. A fit that has `scored`
+    the rows already may put off building their array. `typical` tells how the training rows scored when left out.
     """
 
     names: tuple[str, ...]
-    values: np.ndarray
+    rows: np.ndarray | Callable[[], np.ndarray]
     score: Callable[[np.ndarray], np.ndarray]
     draw: Callable[[int, np.random.Generator], np.ndarray]
     seed: int | None = None
-    typical: Callable[[], Typical | None] = field(default=lambda: None, kw_only=True)
+    _: KW_ONLY
+    scored: np.ndarray | None = None
+    typical: Callable[[], Typical | None] = lambda: None
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self.rows() if callable(self.rows) else self.rows
 
     @cached_property
     def log_density(self) -> np.ndarray:
         """ln p(x) of each row, over the columns that it has."""
-        return self._scores(self.values)
+        return self._scores(self.values) if self.scored is None else self.scored
 
     def logpdf(self, observed: Any) -> np.ndarray:
         """`observed` is a frame, a dict of columns, or an array of rows x `names`."""
         values = self._as_values(observed)
-        if values.shape not in ((1, len(self.names)), self.values.shape):
+        if values.shape not in ((1, len(self.names)), (len(self), len(self.names))):
             raise PosterityError(f"Give {listed(self.names)} for one row, or for each of the {len(self):,} rows.")
         return np.broadcast_to(self._scores(values), len(self)).copy()
 
     def sample(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
         """n new rows. Without a seed of its own it takes the fit's."""
-        if not isinstance(n, Integral) or n < 1:
-            raise PosterityError(f"n must be a whole number from 1 up, not {n!r}.")
-        limits.require(n * len(self.names), limits.DRAWN_VALUES, "values to draw", "Ask for fewer at a time.")
-        rng = np.random.default_rng(self.seed if seed is None else seed)
+        rng = generator_for(n, len(self.names), self.seed if seed is None else seed)
         return pd.DataFrame(self.draw(int(n), rng), columns=list(self.names))
 
     def outlier_threshold(self, false_alarm: float = FALSE_ALARM) -> np.ndarray:

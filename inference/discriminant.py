@@ -15,6 +15,7 @@ from ..tables.survey import label_text
 from ..tables.table import Table
 from .classes import NO_PROBABILITIES, LabelPredictive
 from .posterior import Draws, Evidence, LeftOut, Posterior, Request, Target
+from .softmax import first_at
 
 _NEGLIGIBLE = 1e-10
 
@@ -72,8 +73,8 @@ class LeastSquares(Posterior):
         design, table = self.setup.design, self.setup.design.select(table)
         positions = np.empty(len(table), dtype=int)
         for rows, matrix in design.blocks(table):
-            outputs = matrix @ self.weights
-            positions[rows] = np.where(np.isnan(outputs[:, 0]), -1, outputs.argmax(axis=1))
+            outputs = self.weights.T @ matrix.T
+            positions[rows] = first_at(outputs, outputs.max(axis=0))
         return LabelPredictive(table.frame.index, design.extrapolated(table), self.target.classes, positions)
 
     def observed(self, table: Table) -> pd.Categorical:
@@ -97,10 +98,8 @@ class LeastSquares(Posterior):
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
         if part is None:
             raise NotAvailable(NO_PROBABILITIES)
-        targets, log_proba = (
-            indicators(self.setup.design, part),
-            np.full((len(part), len(self.target.classes)), -np.inf),
-        )
+        targets = indicators(self.setup.design, part)
+        log_proba = np.full(targets.shape, -np.inf)
         for block, matrix in self.setup.design.blocks(part):
             white = matrix @ self.whitening
             slack = 1 - (white**2).sum(axis=1, keepdims=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..tables import limits
 from ..tables.errors import PosterityError
+from .gaps import patterns_of
 from .predictive import check_probability
 
 FALSE_ALARM = 0.01
@@ -51,14 +52,14 @@ def thresholds(
     """
     if check_probability("false_alarm", false_alarm) < _LEAST_RATE:
         raise PosterityError(f"false_alarm must be at least {_LEAST_RATE:g}: rarer rows cannot be simulated reliably.")
-    patterns, which = np.unique(gaps, axis=0, return_inverse=True) if gaps.any() else (gaps[:1], np.zeros(len(gaps)))
+    patterns, which = patterns_of(gaps)
     limits.require(len(patterns), _MOST_PATTERNS, "patterns of missing features", "Flag fewer rows at a time.")
     found = np.empty(len(patterns))
     ordinary = simulated(false_alarm, draw, seed)
     for at, pattern in enumerate(patterns):
         rows = np.where(pattern, np.nan, ordinary[: int(40 / false_alarm)]) if pattern.any() else ordinary
         found[at] = -np.inf if pattern.all() else np.quantile(score(rows), false_alarm, method="lower")
-    return found[which.astype(int)] - (shortfall(false_alarm) if shortfall else 0.0)
+    return found[which] - (shortfall(false_alarm) if shortfall else 0.0)
 
 
 def simulated(

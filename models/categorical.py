@@ -54,7 +54,10 @@ class TableSetup:
 
 def cells(features: Features, table: Table) -> np.ndarray:
     """The cell of each complete row."""
-    return np.ravel_multi_index([each.values(table, features.states) for each in features.labels], _shape(features))
+    cell, *others = (each.values(table, features.states) for each in features.labels)
+    for codes, levels in zip(others, _shape(features)[1:], strict=True):
+        cell = cell * levels + codes
+    return cell
 
 
 def count_cells(features: Features, rows: Rows) -> np.ndarray:

@@ -44,16 +44,18 @@ class DiscriminantSetup:
 def indicators(design: Design, table: Table) -> np.ndarray:
     """Rows x classes, with a 1 at each row's class."""
     assert design.outcome is not None
-    return design.outcome.values(table, design.states)[:, None] == np.arange(len(design.outcome.means))
+    return (design.outcome.values(table, design.states) == np.arange(len(design.outcome.means))[:, None]).T
 
 
 def _factor(design: Design, table: Table) -> Factor:
     targets = indicators(design, table)
-    factor = Factor.of(np.zeros((0, len(design.columns) + targets.shape[1])))
-    for rows, matrix in design.blocks(table, spare=targets.shape[1]):
-        matrix[:, len(design.columns) :] = targets[rows]
-        factor = factor.merged(Factor.of(matrix))
-    return factor
+    if not design.has_intercept:
+        return design.factor(table, lambda rows: targets[rows])
+    # The last indicator is the intercept less the others. Without it the columns are distinct, and quick to factor.
+    factor = design.factor(table, lambda rows: targets[rows, :-1])
+    triangle, width = factor.triangle, len(design.columns)
+    whole = np.column_stack([triangle, triangle[:, 0] - triangle[:, width:].sum(axis=1)])
+    return replace(factor, triangle=np.pad(whole, [(0, int(factor.count > len(whole))), (0, 0)]))
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,8 +1,8 @@
 """The columns that a density describes, and the mergeable summary of their rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,15 @@ def plain_factors(formula: Formula, model: str) -> list[Expression]:
                 "interaction or a basis. Remove it, or write a product as I(a * b)."
             )
     return [term[0] for term in formula.terms if term]
+
+
+def log_slopes(responses: Sequence[Response], columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """Each row's log Jacobian of some transforms, over the columns that it has."""
+    total = np.zeros(rows)
+    for each, values in zip(responses, columns, strict=True):
+        slopes = each.log_jacobian(values)
+        total += np.where(np.isnan(slopes + values), 0.0, slopes)
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +85,24 @@ class Features:
     def names(self) -> list[str]:
         return [each.label for each in self.numbers]
 
+    @cached_property
+    def observed_names(self) -> tuple[str, ...]:
+        """Of the numbers before any transform."""
+        return tuple(each.expression.label for each in self.responses)
+
     @property
     def class_count(self) -> int:
         return len(self.outcome.means) if self.outcome else 1
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest of each number in the training rows, less its origin."""
+        return np.array([[each.low, each.high] for each in self.numbers]).reshape(-1, 2).T - self.origin
+
+    @property
+    def is_transformed(self) -> bool:
+        """Whether scores need a Jacobian."""
+        return any(each.steps for each in self.responses)
 
     @property
     def ranges(self) -> np.ndarray:
@@ -129,8 +153,8 @@ class Features:
 
     def log_jacobian(self, table: Table) -> np.ndarray:
         """What turns each row's log density of the numbers into one of `observed`."""
-        curved = (each.log_jacobian(each.observed(table, self.states)) for each in self.responses if each.steps)
-        return reduce(np.add, curved, np.zeros(len(table)))
+        curved = [each for each in self.responses if each.steps]
+        return log_slopes(curved, [each.observed(table, self.states) for each in curved], len(table))
 
     def widened(self, more: Rows) -> "Features":
         """With ranges that cover further rows too."""

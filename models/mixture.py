@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..tables import limits
 from ..tables.design import Design
-from ..tables.errors import PosterityError, choices, counted
+from ..tables.errors import PosterityError, check_count, choices, counted
 from ..tables.rows import Rows
 from ..tables.table import Table
 from .base import Model, checked_priors
@@ -24,6 +23,11 @@ MOST_PARAMETERS = 5_000
 CONCENTRATION = 2.0
 LKJ_SHAPE = 2.0
 _RIDGE = 1e-8  # Keeps the prior proper when one column is a sum of others.
+
+
+def parameter_count(components: int, columns: int) -> int:
+    """The free weights, means and covariances."""
+    return components * (columns + 1) * (columns + 2) // 2 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,10 @@ class MixtureSetup:
     def observed(self, table: Table) -> np.ndarray:
         """Rows x columns, in the data's units."""
         return np.column_stack(self.design.values(table))
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        """Columns x rows, from what `observed` gives."""
+        return np.ascontiguousarray(((values - self.centre) / self.spread).T)
 
     def data(self, table: Table) -> dict[str, np.ndarray]:
         """The values of the PyMC model's `pm.Data`."""
@@ -161,10 +169,8 @@ class Mixture(Model[MixtureSetup]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.components, bool) or not isinstance(self.components, Integral) or self.components < 1:
-            raise PosterityError(f"components must be a whole number from 1 up, not {self.components!r}.")
+        object.__setattr__(self, "components", check_count("components", self.components))
         limits.require(self.components, MOST_COMPONENTS, "components", "Use fewer.")
-        object.__setattr__(self, "components", int(self.components))
         object.__setattr__(self, "priors", checked_priors(self.priors))
 
     def settings(self) -> dict[str, Any]:
@@ -184,7 +190,7 @@ class Mixture(Model[MixtureSetup]):
                     "Leave it out, or add rows."
                 )
         width = len(design.inputs)
-        count = self.components * (width + 1) * (width + 2) // 2 - 1
+        count = parameter_count(self.components, width)
         limits.require(count, MOST_PARAMETERS, "parameters in the mixture", "Use fewer columns or components.")
         if len(table) < self.components:
             raise PosterityError(f"{self.components} components need as many rows. {rows.account} Use fewer.")

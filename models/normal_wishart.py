@@ -2,17 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import multigammaln
 
 from ..tables.scatter import Scatter, diagonals, outer, pooled
 from .priors import LOG_2PI
 
 
-def log_multigamma(a: np.ndarray, size: int) -> np.ndarray:
-    return gammaln(a[..., None] - np.arange(size) / 2).sum(axis=-1) + size * (size - 1) / 4 * math.log(math.pi)
+def log_wishart_normaliser(dof: Any, log_det: Any, size: int) -> Any:
+    """Of Wishart(nu, inverse(Psi)), from nu and ln |Psi|."""
+    return dof / 2 * (size * math.log(2) - log_det) + multigammaln(dof / 2, size)
+
+
+def bartlett(dof: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """For each nu, the Cholesky factor of a draw from Wishart(nu, I)."""
+    factor, below = np.zeros((*dof.shape, size * size)), _below_diagonal(size)
+    factor[..., below] = rng.standard_normal((*dof.shape, len(below)))
+    factor[..., :: size + 1] = np.sqrt(rng.chisquare(dof[..., None] - np.arange(size)))
+    return factor.reshape(*dof.shape, size, size)
 
 
 def lower_inverse(lower: np.ndarray) -> np.ndarray:
@@ -109,14 +119,12 @@ class NormalWishart:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means, precisions and covariances, with the draws first, by Bartlett's decomposition."""
-        size, shape = self.size, (count, *self.scatter.shape)
+        shape = (count, *self.scatter.shape)
         if self.knows_covariance:
             root, whitening = np.broadcast_to(self.root, shape), np.broadcast_to(self.whitening, shape)
         else:
-            bartlett, along, below = np.zeros(shape), np.arange(size), np.tril_indices(size, -1)
-            bartlett[..., below[0], below[1]] = rng.standard_normal((*shape[:3], len(below[0])))
-            bartlett[..., along, along] = np.sqrt(rng.chisquare(self.dof[:, None, None] - along, shape[:4]))
-            root, whitening = self.root @ _turned(lower_inverse(bartlett)), _turned(bartlett) @ self.whitening
+            factor = bartlett(np.broadcast_to(self.dof[:, None], shape[:3]), self.size, rng)
+            root, whitening = self.root @ _turned(lower_inverse(factor)), _turned(factor) @ self.whitening
         noise = (root @ rng.standard_normal((count, len(self.means), *shape[2:4], 1))).reshape(count, *self.means.shape)
         means = self.means + noise / np.sqrt(self.mean_rows)[:, None]
         return means, _turned(whitening) @ whitening, root @ _turned(root)
@@ -141,8 +149,12 @@ class NormalWishart:
         return np.ones(len(self.means)) if self.knows_mean else self.mean_rows / (self.mean_rows + data.counts)
 
     def _log_normaliser(self) -> float:
-        half = self.dof[:, None] / 2
-        return float(np.sum(half * (self.size * math.log(2) - self.log_det) + log_multigamma(half, self.size)))
+        return float(log_wishart_normaliser(self.dof[:, None], self.log_det, self.size).sum())
+
+
+@cache
+def _below_diagonal(size: int) -> np.ndarray:
+    return np.flatnonzero(np.tri(size, k=-1))
 
 
 def _turned(matrices: np.ndarray) -> np.ndarray:

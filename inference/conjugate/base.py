@@ -14,12 +14,12 @@ from ...tables.errors import NotAvailable
 from ...tables.evaluation import labels_of
 from ...tables.rows import Rows
 from ...tables.table import Table
-from ..classes import normalise
 from ..distributions import ScaleMixture
 from ..outliers import Typical
 from ..posterior import Draws, LeftOut, Posterior, Target
 from ..predictive import Predictive
 from ..sampling.threads import one_thread
+from ..softmax import exponentiate, picked
 from .joint import HeldOut, Scorer
 from .parameters import Conjugate, Parameters
 from .predictions import predict_classes, predict_column, predict_density
@@ -44,7 +44,7 @@ class GenerativePosterior(Posterior, ABC):
             self.target = Target("class", (features.outcome.label,), features.outcome.levels or ())
             self.predictors = features.predictors
         else:
-            names = tuple(each.expression.label for each in features.responses)
+            names = features.observed_names
             self.target = Target("numeric" if len(names) == 1 else "density", names)
         free_levels = sum(each.size - len(each) for each in setup.tally.levels)
         self.parameter_count = features.class_count - 1 + setup.prior.belief.parameter_count + free_levels
@@ -106,10 +106,10 @@ class GenerativePosterior(Posterior, ABC):
         features, parameters = self.setup.features, self._factored(draws)
         if features.outcome:
             classes = np.empty((len(draws), len(table)), dtype=int)
-            for rows, x in features.blocks(table):
-                for part, log_joint in parameters.log_joints(x):
-                    below = np.exp(log_joint - log_joint.max(axis=1, keepdims=True)).cumsum(axis=1)
-                    classes[part, rows] = (below < rng.random(below[:, :1].shape) * below[:, -1:]).sum(axis=1)
+            for block, x in features.blocks(table):
+                for part, rows, log_joint in parameters.log_joints(x, is_relative=True):
+                    exponentiate(log_joint)
+                    classes[:, block][part, rows] = picked(log_joint, rng)
             return classes
         noise = rng.standard_normal((len(draws), len(table), len(features.numbers)))
         values = features.origin + parameters.means + noise @ parameters.roots[:, 0, 0].mT
@@ -200,12 +200,14 @@ class GenerativePosterior(Posterior, ABC):
     def _own_terms(self, table: Table, parameters: Parameters, is_joint: bool) -> np.ndarray:
         features = self.setup.features
         classes, terms = features.classes(table), np.empty((len(parameters.draws), len(table)))
-        for rows, x in features.blocks(table):
-            for part, log_joint in parameters.log_joints(x):
+        for block, x in features.blocks(table):
+            for part, rows, log_joint in parameters.log_joints(x, is_relative=not is_joint):
+                own = log_joint[:, classes[block][rows], np.arange(log_joint.shape[2])]
                 if not is_joint:
-                    normalise(log_joint, axis=1)
-                terms[part, rows] = log_joint[:, classes[rows], np.arange(x.shape[1])]
-        if any(each.steps for each in features.responses):
+                    own -= exponentiate(log_joint)
+                    own -= np.log(log_joint.sum(axis=1))
+                terms[:, block][part, rows] = own
+        if features.is_transformed:
             terms += features.log_jacobian(table)
         return terms
 

@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...tables import limits
 from ...tables.errors import PosterityError, listed
 from ...tables.read import as_table
 from ...tables.survey import Label
 from ..classes import label_positions, labels_at
-from ..predictive import Predictive
+from ..gaps import by_pattern
+from ..predictive import Predictive, generator_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CellPredictive(Predictive):
-    """A joint table, at rows whose `codes` are rows x `names` of positions among the `levels`, with NaN for a gap."""
+    """A joint table, at rows whose `codes` are rows x `names` of positions among the `levels`, with -1 for a gap."""
 
     names: tuple[str, ...]
     levels: tuple[tuple[Label, ...], ...]
@@ -30,7 +29,7 @@ class CellPredictive(Predictive):
     @cached_property
     def log_density(self) -> np.ndarray:
         """ln p of each row's labels, summed over any that it lacks."""
-        return self._scores(np.where(np.isnan(self.codes), -1, self.codes).astype(int))
+        return self._scores(self.codes)
 
     def logpdf(self, observed: Any) -> np.ndarray:
         """`observed` is a frame or a dict of columns."""
@@ -43,10 +42,7 @@ class CellPredictive(Predictive):
 
     def sample(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
         """n new rows. Without a seed of its own it takes the fit's."""
-        if not isinstance(n, Integral) or n < 1:
-            raise PosterityError(f"n must be a whole number from 1 up, not {n!r}.")
-        limits.require(n * len(self.names), limits.DRAWN_VALUES, "values to draw", "Ask for fewer at a time.")
-        rng, table = np.random.default_rng(self.seed if seed is None else seed), self.probabilities
+        rng, table = generator_for(n, len(self.names), self.seed if seed is None else seed), self.probabilities
         positions = np.unravel_index(rng.choice(table.size, n, p=table.ravel()), table.shape)
         return pd.DataFrame(dict(zip(self.names, map(labels_at, self.levels, positions), strict=True)))
 
@@ -56,12 +52,11 @@ class CellPredictive(Predictive):
         return pd.DataFrame({**columns, "extrapolated": self.extrapolated}, index=self.index)
 
     def _scores(self, codes: np.ndarray) -> np.ndarray:
-        patterns = (codes < 0) @ 2 ** np.arange(len(self.names))
         found = np.full(len(codes), np.nan)
-        for pattern in np.unique(patterns):
-            rows = np.flatnonzero(patterns == pattern)
-            if not (gaps := codes[rows[0]] < 0).all():
-                margin = self.probabilities.sum(axis=tuple(np.flatnonzero(gaps)))
-                found[rows] = margin[tuple(codes[rows][:, ~gaps].T)]
+        for gaps, rows in by_pattern(codes < 0):
+            margin = self.probabilities.sum(axis=tuple(np.flatnonzero(gaps))) if gaps.any() else self.probabilities
+            found[rows] = margin[
+                tuple(column[rows] for column, is_gap in zip(codes.T, gaps, strict=True) if not is_gap)
+            ]
         with np.errstate(divide="ignore"):
             return np.log(found)

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from ...models.normal_wishart import NormalWishart
+from ...tables.scatter import diagonals
+from ..gaps import patterns_of
+from ..mahalanobis import MOST_CANCELLED, Distances, distances_from
 
 _FARTHEST = 1e100  # In standard deviations. Past it a square would overflow, and no probability can change any more.
-_MOST_CANCELLED = 1e5  # Expanding |z - m|² loses about this many times the rounding error.
 _SINGULAR = 1e-10
 _GAP_VALUES = 2**20
-_STACKED_VALUES = 2**19  # Several classes' matrices make one product, which runs faster than one for each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,11 @@ class _Shape:
     constant: np.ndarray
     rate: np.ndarray
     power: np.ndarray | None
+
+    @property
+    def steepness(self) -> np.ndarray:
+        """The most that ln p falls by for each unit of q."""
+        return self.rate if self.power is None else self.rate * self.power
 
     def __getitem__(self, index: np.ndarray | tuple) -> "_Shape":
         return _Shape(self.constant[index], self.rate[index], None if self.power is None else self.power[index])
@@ -56,12 +62,7 @@ class Components:
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """Classes x rows. A NaN is integrated out."""
-        with np.errstate(all="ignore"):
-            found = self._by_blocks(x)[0]
-            # Looking for gaps only where the result shows one spares complete rows a pass.
-            if (odd := np.flatnonzero(~np.isfinite(found.sum(axis=0)))).size:
-                found[:, odd] = self._with_gaps(x[:, odd])
-        return found
+        return self._with_distances(x)[0]
 
     def left_out(self, x: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`log_density` of training rows whose classes are `own`; and the same without each row.
@@ -69,11 +70,8 @@ class Components:
         Removing a row is a rank-one change of Psi, so all that it takes is the row's distances. Where that leaves a
         point estimate singular the result is NaN.
         """
-        rows = np.arange(x.shape[1])
+        rows, (fitted, distances) = np.arange(x.shape[1]), self._with_distances(x)
         with np.errstate(all="ignore"):
-            fitted, distances = self._by_blocks(x)
-            if (odd := np.flatnonzero(~np.isfinite(fitted.sum(axis=0)))).size:
-                fitted[:, odd] = self._with_gaps(x[:, odd])
             if distances is None:
                 near = ((x - self.belief.means.T[:, own]) * self.whitening[:, :, 0, 0].T[:, own]) ** 2
             else:
@@ -86,7 +84,7 @@ class Components:
             shrinkage = np.log(slack)
             if self.is_shared and distances is not None:
                 overlap = distances + near
-                overlap -= self._gaps[:, own]
+                overlap -= self._between[:, own]
                 overlap *= overlap
                 overlap *= stretch / (4 * slack)
                 overlap += distances
@@ -125,50 +123,38 @@ class Components:
         rate = self.divisors(dof) / (2 if self.offset is not None else 2 + 2 * spread)
         return _Shape(seen / 2 * np.log(rate / math.pi), rate, None)
 
-    def _by_blocks(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The log densities of complete rows, and their distances if the columns form one block."""
-        if self.log_det.shape[1] != 1:
-            return self._independent(x), None
-        distances = self._distances(x)
-        return self.shape[:, None].at(distances, self.log_det), distances
+    @np.errstate(all="ignore")
+    def _with_distances(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The log densities, and the distances of complete rows if the columns form one block."""
+        distances = self._distances(x)[0] if self.log_det.shape[1] == 1 else None
+        found = self._independent(x) if distances is None else self._by_class.at(distances, self.log_det)
+        # Looking for gaps only where the result shows one spares complete rows a pass.
+        if not math.isfinite(found.sum()):
+            odd = ~np.isfinite(found.sum(axis=0))
+            found[:, odd] = self._with_gaps(x[:, odd])
+        return found, distances
 
     @cached_property
-    def _centres(self) -> np.ndarray:
-        """The means, whitened."""
-        return (self.whitening[:, 0] @ self.belief.means[..., None])[..., 0]
+    def _by_class(self) -> _Shape:
+        return self.shape[:, None]
 
     @cached_property
-    def _gaps(self) -> np.ndarray:
+    def _distances(self) -> Distances:
+        belief = self.belief
+        return distances_from(belief.means[None], belief.whitening[None], magnified=self.shape.steepness.max())
+
+    @cached_property
+    def _between(self) -> np.ndarray:
         """The distances between the means, under a shared covariance."""
-        return np.array([((self._centres - centre) ** 2).sum(axis=1) for centre in self._centres])
-
-    @cached_property
-    def _maps(self) -> np.ndarray:
-        """Each class's map from [x, 1] to its whitened residual."""
-        return np.concatenate([self.whitening[:, 0], -self._centres[..., None]], axis=2)
-
-    def _distances(self, x: np.ndarray) -> np.ndarray:
-        lengths = (self._centres**2).sum(axis=1)
-        if self.is_shared and lengths.max() * self.dof[0] < _MOST_CANCELLED:
-            white = self.whitening[0, 0] @ x
-            distances = (-2 * self._centres) @ white
-            distances += np.einsum("ij,ij->j", white, white)
-            distances += lengths[:, None]
-            return distances
-        distances, extended = np.empty((self.classes, x.shape[1])), np.vstack([x, np.ones(x.shape[1])])
-        step = max(1, _STACKED_VALUES // max(x.size, 1))
-        for start in range(0, self.classes, step):
-            maps = self._maps[start : start + step]
-            white = (maps.reshape(-1, self.size + 1) @ extended).reshape(len(maps), *x.shape)
-            np.einsum("kij,kij->kj", white, white, out=distances[start : start + step])
-        return distances
+        centres = self.belief.means @ self.whitening[0, 0].T
+        return np.array([((centres - centre) ** 2).sum(axis=1) for centre in centres])
 
     @cached_property
     def _quadratics(self) -> np.ndarray | None:
         """Columns x classes x 3: each factor of the density as a polynomial in its column, if that is accurate."""
         weights, means = self.whitening[:, :, 0, 0] ** 2 * self.shape.rate[:, None], self.belief.means
         steepness = 1 if self.shape.power is None else self.shape.power[:, None]
-        if np.max(weights * means**2 * steepness, initial=0) > _MOST_CANCELLED:
+        if np.max(weights * means**2 * steepness, initial=0) > MOST_CANCELLED:
             return None
         ones = self.shape.power is not None
         return np.stack([weights.T, (-2 * weights * means).T, (weights * means**2 + ones).T], axis=-1)
@@ -190,7 +176,7 @@ class Components:
 
     def _with_gaps(self, x: np.ndarray) -> np.ndarray:
         """The careful route, for rows with gaps or with values so far out that the quick one overflows."""
-        reach = _FARTHEST * np.sqrt(np.diagonal(self.belief.scatter[0], axis1=1, axis2=2)).reshape(-1, 1)
+        reach = _FARTHEST * np.sqrt(diagonals(self.belief.scatter[0]))[:, None]
         x, found = np.clip(x, -reach, reach), np.zeros((self.classes, x.shape[1]))
         if self.size == 1:
             for k, (means, whitening) in enumerate(zip(self.belief.means, self.whitening, strict=True)):
@@ -210,17 +196,16 @@ class Components:
         That needs only the small corner of the precision that a row lacks, whatever the number of patterns.
         """
         gaps = np.isnan(x)
-        lacking = np.nonzero(gaps)[1].reshape(len(x), count)
-        keys = np.ascontiguousarray(np.packbits(gaps, axis=1))
-        _, first, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        patterns, which = patterns_of(gaps)
+        lacking = np.nonzero(patterns)[1].reshape(len(patterns), count)
         distances, log_det = np.empty((2, self.classes, len(x)))
         for k, (means, (whitening,)) in enumerate(zip(self.belief.means, self.whitening, strict=True)):
             if not k or not self.is_shared:
                 precision = whitening.T @ whitening
-                corners = precision[lacking[first, :, None], lacking[first, None, :]]
+                corners = precision[lacking[:, :, None], lacking[:, None, :]]
                 inverses, volumes = np.linalg.inv(corners)[which], np.linalg.slogdet(corners)[1][which]
             residuals = np.where(gaps, 0, x - means)
-            pull = (residuals @ precision)[gaps].reshape(lacking.shape)
+            pull = (residuals @ precision)[gaps].reshape(len(x), count)
             residuals[gaps] = -np.einsum("nij,nj->ni", inverses, pull).ravel()
             white = residuals @ whitening.T
             distances[k], log_det[k] = np.einsum("ij,ij->i", white, white), self.log_det[k, 0] + volumes

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...models.features import Features
 from ...tables.table import Table
-from ..classes import normalise
 from ..sampling.threads import one_thread
+from ..softmax import normalise
 from .components import Components
 
 
@@ -34,21 +34,21 @@ class Joint:
     class_rows: np.ndarray
     level_rows: Sequence[np.ndarray] = ()
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
         return self.class_rows / self.class_rows.sum()
 
     def log_joint(self, x: np.ndarray) -> np.ndarray:
         found = self.components.log_density(x[: self.components.columns])
-        found += np.log(self.shares)[:, None]
+        found += self._log_shares
         for table, codes in zip(self._log_tables, self._codes(x), strict=True):
-            found += table[:, codes]
+            found += table.take(codes, axis=1)
         return found
 
     def left_out(self, x: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`log_joint` of training rows whose classes are `own`; and the same without each row."""
         fitted, left = self.components.left_out(x[: self.components.columns], own)
-        rest = np.log(self.shares)[:, None]
+        rest = self._log_shares
         with np.errstate(divide="ignore", invalid="ignore"):
             change = np.log1p(-1 / self.class_rows)[own]
             for counts, table, codes in zip(self.level_rows, self._log_tables, self._codes(x), strict=True):
@@ -70,15 +70,18 @@ class Joint:
         return np.vstack([self.components.sample(classes, rng), labels])
 
     @cached_property
+    def _log_shares(self) -> np.ndarray:
+        return np.log(self.shares)[:, None]
+
+    @cached_property
     def _log_tables(self) -> list[np.ndarray]:
         """With a last column of zeros, for a gap."""
         with np.errstate(divide="ignore"):
             tables = [np.log(counts / counts.sum(axis=1, keepdims=True)) for counts in self.level_rows]
         return [np.pad(table, [(0, 0), (0, 1)]) for table in tables]
 
-    def _codes(self, x: np.ndarray) -> np.ndarray:
-        labels = x[self.components.columns :]
-        return np.where(np.isnan(labels), -1, labels).astype(int)
+    def _codes(self, x: np.ndarray) -> list[np.ndarray]:
+        return [np.fmax(codes, -1).astype(int) for codes in x[self.components.columns :]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +143,7 @@ class HeldOut:
 
     def on_own_scale(self, features: Features, table: Table) -> "HeldOut":
         """With the densities of transformed columns turned into those of the columns themselves."""
-        if not any(each.steps for each in features.responses):
+        if not features.is_transformed:
             return self
         slopes = features.log_jacobian(table)
         fitted = self.fitted_features + slopes.sum()

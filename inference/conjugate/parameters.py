@@ -11,12 +11,11 @@ from ...models.normal_wishart import NormalWishart, lower_inverse
 from ...models.priors import LOG_2PI
 from ...models.simplex import dirichlet_log_density, draw_dirichlet
 from ...tables.scatter import diagonals
+from ..mahalanobis import Distances, distances_from
 from ..posterior import Draws, chains_for
 from ..sampling.threads import one_thread
 from .components import Components
 from .joint import Joint
-
-_BLOCK_VALUES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,35 +149,30 @@ class Parameters:
             known = NormalWishart(means, np.full(classes, np.inf), root @ root.mT, np.full(groups, np.inf))
             yield Joint(Components(known), self.shares[at], [table[at] for table in self.tables])
 
-    def log_joints(self, x: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """ln p(features, class) of complete rows, as runs of draws x classes x rows."""
-        (count, classes, columns), width = self.means.shape, x.shape[1]
-        numbers = np.vstack([x[:columns], np.ones(width)])
-        step = max(1, _BLOCK_VALUES // max(classes * max(columns, 1) * width, 1))
-        for start in range(0, count, step):
-            part = slice(start, start + step)
-            maps = self._maps[part]
-            if self.roots.shape[-1] > 1:
-                white = (maps.reshape(-1, columns + 1) @ numbers).reshape(len(maps), classes, columns, width)
-            else:
-                white = maps[..., :1] * x[:columns]
-                white += maps[..., 1:]
-            found = np.einsum("skdn,skdn->skn", white, white)
-            found *= -0.5
-            found += self._constants[part, :, None]
-            for table, codes in zip(self.tables, x[columns:].astype(int), strict=True):
-                with np.errstate(divide="ignore"):
-                    found += np.log(table[part])[:, :, codes]
-            yield part, found
+    def log_joints(self, x: np.ndarray, is_relative: bool = False) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """ln p(features, class) of complete rows, in tiles of draws x classes x rows, each after its draws and rows.
+
+        With `is_relative` they are good only for p(class | features).
+        """
+        numbers, labels = np.split(x, [self.means.shape[2]])
+        for part, rows, _, found in (self._relative if is_relative else self._absolute).tiles(numbers):
+            for table, codes in zip(self._log_tables, labels[:, rows].astype(int), strict=True):
+                found += table[part].take(codes, axis=2)
+            yield part, rows, found
 
     @cached_property
-    def _maps(self) -> np.ndarray:
-        """Draws x classes x columns x (a block's columns + 1): from [x, 1] to the whitened residual."""
-        (count, classes, columns), size = self.means.shape, self.roots.shape[-1]
-        whitening = np.broadcast_to(lower_inverse(self.roots), (count, classes, *self.roots.shape[2:]))
-        centres = whitening @ self.means.reshape(*whitening.shape[:-1], 1)
-        return np.concatenate([whitening, -centres], axis=-1).reshape(count, classes, columns, size + 1)
+    def _absolute(self) -> Distances:
+        return self._gaussians(is_relative=False)
 
     @cached_property
-    def _constants(self) -> np.ndarray:
-        return np.log(self.shares) - np.log(diagonals(self.roots)).sum(axis=-1) - self.means.shape[2] / 2 * LOG_2PI
+    def _relative(self) -> Distances:
+        return self._gaussians(is_relative=True)
+
+    @cached_property
+    @np.errstate(divide="ignore")
+    def _log_tables(self) -> list[np.ndarray]:
+        return [np.log(table) for table in self.tables]
+
+    def _gaussians(self, is_relative: bool) -> Distances:
+        heights = np.log(self.shares) - np.log(diagonals(self.roots)).sum(axis=-1) - self.means.shape[2] / 2 * LOG_2PI
+        return distances_from(self.means, lower_inverse(self.roots), -0.5, heights, is_relative=is_relative)

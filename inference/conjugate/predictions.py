@@ -6,38 +6,32 @@ from functools import partial
 
 import numpy as np
 
-from ...models.features import Features
+from ...models.features import Features, log_slopes
 from ...tables.errors import PosterityError
 from ...tables.table import Table
-from ..classes import ClassPredictive, normalise
+from ..classes import ClassPredictive
 from ..density import ColumnPredictive, DensityPredictive
 from ..distributions import ScaleMixture
 from ..outliers import Typical, simulated, thresholds
 from ..sampling.threads import one_thread
+from ..softmax import normalise
 from .joint import Scorer
 
 _SCORED_ROWS = 4096
 
 
-@one_thread()
 def predict_classes(
     features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
 ) -> ClassPredictive:
     assert features.outcome is not None
-    # An absent column is more often misspelt than unknown, so it is not taken as a gap.
-    if absent := _absence(features, table):
-        raise PosterityError(f"{absent} If its values are unknown, add it as an empty column.")
-    table = features.select(table)
-    log_proba, log_marginal = np.empty((features.class_count, len(table))), np.empty(len(table))
-    outside = _outside(features, table)
-    low, high = np.array([[each.low, each.high] for each in features.numbers]).reshape(-1, 2).T - features.origin
-    for rows, x in features.blocks(table):
-        log_joint = scorer.log_joint(x)
-        log_marginal[rows], log_proba[:, rows] = normalise(log_joint), log_joint
-        numbers = x[: len(low)]
-        # Few columns have a value out of range, and their extremes are quicker to find than its row.
-        for at in np.flatnonzero(~((numbers.min(axis=1) >= low) & (numbers.max(axis=1) <= high))):
-            outside[rows] |= (numbers[at] < low[at]) | (numbers[at] > high[at])
+    try:
+        table = features.select(table)
+    except PosterityError:
+        # An absent column is more often misspelt than unknown, so it is not taken as a gap.
+        if absent := _absence(features, table):
+            raise PosterityError(f"{absent} If its values are unknown, add it as an empty column.") from None
+        raise
+    log_proba, log_marginal, outside = _scan(features, scorer, table)
     return ClassPredictive(
         table.frame.index,
         outside,
@@ -75,23 +69,33 @@ def predict_density(
     features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
 ) -> DensityPredictive:
     table, responses = features.select(table), features.responses
-    values, outside = features.observed(table), np.zeros(len(table), dtype=bool)
-    for each, response, column in zip(features.numbers, responses, values.T, strict=True):
-        outside |= (response.forward(column) < each.low) | (response.forward(column) > each.high)
+    slopes = features.log_jacobian(table)
+    _, log_density, outside = _scan(features, scorer, table)
+    if np.isnan(features.numbers[0].values(table, features.states)).any():
+        log_density[np.isnan(features.whole(table)).all(axis=0)] = np.nan
 
     def score(rows: np.ndarray) -> np.ndarray:
         x = np.array([each.forward(column) for each, column in zip(responses, rows.T, strict=True)]).T
-        curved = [each.log_jacobian(column) for each, column in zip(responses, rows.T, strict=True) if each.steps]
         with np.errstate(invalid="ignore"):
-            found = _marginal(scorer, scorer.shares, x - features.origin) + np.nansum(np.array(curved), axis=0)
+            found = _marginal(scorer, scorer.shares, x - features.origin) + log_slopes(responses, rows.T, len(rows))
         return np.where((~np.isfinite(x) & ~np.isnan(rows)).any(axis=1), -np.inf, found)
 
     def draw(count: int, rng: np.random.Generator) -> np.ndarray:
         columns = zip(responses, features.origin, scorer.sample(count, rng, scorer.shares), strict=True)
         return np.column_stack([each.inverse(origin + column) for each, origin, column in columns])
 
-    names = tuple(each.expression.label for each in responses)
-    return DensityPredictive(table.frame.index, outside, names, values, score, draw, seed, typical=typical)
+    values, log_density = partial(features.observed, table), log_density + slopes
+    return DensityPredictive(
+        table.frame.index,
+        outside,
+        features.observed_names,
+        values,
+        score,
+        draw,
+        seed,
+        scored=log_density,
+        typical=typical,
+    )
 
 
 def predict_column(
@@ -124,13 +128,19 @@ def _absence(features: Features, table: Table) -> str:
     return ""
 
 
-def _outside(features: Features, table: Table) -> np.ndarray:
-    """Which rows are out of range in a number that the model leaves out."""
-    outside = np.zeros(len(table), dtype=bool)
+@one_thread()
+def _scan(features: Features, scorer: Scorer, table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In one pass: ln p(class | x) as classes x rows, ln p(x), and which rows are outside the training ranges."""
+    log_proba, log_marginal = np.empty((features.class_count, len(table))), np.empty(len(table))
+    outside, (low, high) = np.zeros(len(table), dtype=bool), features.bounds[..., None]
+    for rows, x in features.blocks(table):
+        log_joint, numbers = scorer.log_joint(x), x[: len(low)]
+        log_marginal[rows], log_proba[:, rows] = normalise(log_joint), log_joint
+        outside[rows] = ((numbers < low) | (numbers > high)).any(axis=0)
     for each in features.unused:
         values = each.values(table, features.states)
         outside |= (values < each.low) | (values > each.high)
-    return outside
+    return log_proba, log_marginal, outside
 
 
 @one_thread()

@@ -15,11 +15,12 @@ from ...models.generative import GenerativeSetup
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows
 from ...tables.table import Table
-from ..classes import normalise
 from ..distributions import ScaleMixture, log_sum_exp
-from ..posterior import Draws, Evidence, LeftOut, Posterior, Request, chains_for
+from ..posterior import Draws, Evidence, LeftOut, Posterior, Request
+from ..sampling.outcome import Outcome, laplace_outcome, point_outcome
 from ..sampling.posterior import SampledPosterior
 from ..sampling.psis import smoothed_weights
+from ..softmax import normalise
 from .base import GenerativePosterior
 from .joint import Average, HeldOut
 from .parameters import Parameters
@@ -81,7 +82,9 @@ class SampledGenerative(GenerativePosterior, SampledPosterior):
         (fitted, left), pareto_k = np.empty((2, features.class_count, len(table))), np.zeros(len(table))
         for start in range(0, len(table), step):
             rows = slice(start, start + step)
-            log_joint = np.concatenate([each for _, each in parameters.log_joints(x[:, rows])])
+            log_joint = np.empty((count, features.class_count, len(classes[rows])))
+            for part, some, tile in parameters.log_joints(x[:, rows]):
+                log_joint[part, :, some] = tile
             ratios = -log_joint[:, classes[rows], np.arange(log_joint.shape[2])].T
             weights = np.ones(ratios.shape)
             if count > 1:
@@ -125,7 +128,18 @@ def restore(model: Model, state: Mapping[str, Any], rows: Rows | None) -> Poster
 def sample(model: Model, setup: GenerativeSetup | TableSetup, rows: Rows, request: Request, obstacle: str) -> Posterior:
     definition, posterior = model.define(setup, rows.table), _holder(setup)
     keep = [each.name for each in definition.deterministics]
-    (_about_mode if request.method in ("laplace", "map") else _by_nuts)(posterior, definition, keep, request)
+    if request.method in ("laplace", "map"):
+        if posterior.parameter_count > _MOST_FOR_MODE:
+            raise NotAvailable(f"This model has too many parameters for method={request.method!r}. Use method='auto'.")
+        outcome = _about_mode(definition, keep, setup.coords, request)
+    else:
+        outcome = _by_nuts(definition, keep, request)
+    posterior.method, posterior.route, posterior.draws = outcome.method, outcome.route, outcome.draws
+    posterior.notes, posterior.log_correction = posterior.notes + outcome.notes, outcome.log_correction
+    try:
+        posterior.found_evidence = outcome.evidence()
+    except NotAvailable as reason:
+        posterior.found_evidence = str(reason)
     if obstacle and request.method == "auto":
         posterior.notes += (f"Sampled by NUTS, because {obstacle}.",)
     if not all(prior.is_proper for prior in setup.given.values()):
@@ -141,35 +155,28 @@ def _holder(setup: GenerativeSetup | TableSetup) -> SampledPosterior:
     return SampledTable(setup) if isinstance(setup, TableSetup) else SampledGenerative(setup)
 
 
-def _by_nuts(posterior: SampledPosterior, definition: Any, keep: list[str], request: Request) -> None:
+def _by_nuts(definition: Any, keep: list[str], request: Request) -> Outcome:
     from ..sampling.nuts import run_nuts
 
     run = run_nuts(definition, request, keep=keep)
-    posterior.method, posterior.route, posterior.draws = "nuts", run.route, run.draws
-    posterior.notes += run.notes
-    try:
-        posterior.found_evidence = run.evidence(request.rng("evidence"))
-    except NotAvailable as reason:
-        posterior.found_evidence = str(reason)
+    return Outcome(run.draws, "nuts", run.route, lambda: run.evidence(request.rng("evidence")), run.notes)
 
 
-def _about_mode(posterior: SampledPosterior, definition: Any, keep: list[str], request: Request) -> None:
+def _about_mode(definition: Any, keep: list[str], coords: Mapping[str, Any], request: Request) -> Outcome:
     from ..sampling.compiled import Compiled
     from ..sampling.laplace import find_mode
 
-    if posterior.parameter_count > _MOST_FOR_MODE:
-        raise NotAvailable(f"This model has too many parameters for method={request.method!r}. Use method='auto'.")
     compiled = Compiled(definition, keep=keep)
     mode = find_mode(compiled.log_density, compiled.initial)
     if not mode.converged:
         raise NotAvailable("The search for the posterior's mode did not converge. Use method='auto'.")
-    points, posterior.method = mode.centre[None], request.method
-    posterior.route = "MAP: the joint mode on PyMC's unconstrained scale, which is that of the logs of the scales."
+
+    def as_draws(points: np.ndarray, chains: int) -> Draws:
+        values = compiled.values(points)
+        dims = {name: list(each) for name, each in definition.named_vars_to_dims.items() if name in values}
+        return Draws(values, dims, coords, chains)
+
     if request.method == "laplace":
-        points, heights = mode.draw(request.draws, request.rng("laplace"))
-        posterior.route = "Laplace: a Gaussian at the mode, on PyMC's unconstrained scale."
-        posterior.log_correction = compiled.log_density(points) - heights
-        posterior.found_evidence = Evidence(mode.log_integral, "Laplace", np.nan)
-    values = compiled.values(points)
-    dims = {name: list(each) for name, each in definition.named_vars_to_dims.items() if name in values}
-    posterior.draws = Draws(values, dims, posterior.setup.coords, chains_for(len(points)))
+        return laplace_outcome(compiled.log_density, mode, as_draws, request)
+    route = "MAP: the joint mode on PyMC's unconstrained scale, which is that of the logs of the scales."
+    return point_outcome(mode.centre, None, as_draws, "map", route)

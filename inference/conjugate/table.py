@@ -55,7 +55,8 @@ class TablePosterior(Posterior, ABC):
         """One column gives its levels' probabilities for every row; several give the probability of each row's cell."""
         features, outside = self.setup.features, np.zeros(len(table), dtype=bool)
         if len(self.names) > 1:
-            codes = features.whole(features.select(table)).T
+            selected = features.select(table)
+            codes = np.array([each.values(selected, features.states) for each in features.labels]).T
             return CellPredictive(table.frame.index, outside, self.names, self.levels, self.probabilities, codes, seed)
         with np.errstate(divide="ignore"):
             log_proba = np.broadcast_to(np.log(self.probabilities), (len(table), self.counts.size))

@@ -57,7 +57,7 @@ class Assessment:
         if (log_proba := fit.sampled_left_out.log_proba) is None:
             raise NotAvailable("This fit has no class probabilities for a row that is left out.")
         self.proba, self.truth = np.exp(log_proba), fit.posterior.observed_array(fit.sampled_rows)
-        self.actions = self._decided(self.proba)
+        self.actions, self.confidence = self._decided(self.proba), self.proba.max(axis=1)
         self.accepted, self.is_wrong = self.actions >= 0, self.proba.argmax(axis=1) != self.truth
 
     @cached_property
@@ -94,19 +94,19 @@ class Assessment:
     @property
     def claimed_error(self) -> float:
         """The error that the probabilities themselves expect. Calibrated ones come close to `error`."""
-        return float(1 - self.proba.max(axis=1).mean())
+        return float(1 - self.confidence.mean())
 
     def rejecting(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each threshold, the share of rows rejected and the error among the rest."""
-        order = np.argsort(self.proba.max(axis=1))
-        rejected = np.searchsorted(self.proba.max(axis=1)[order], thresholds, side="right")
+        order = np.argsort(self.confidence)
+        rejected = np.searchsorted(self.confidence[order], thresholds, side="right")
         wrong = np.append(np.cumsum(self.is_wrong[order][::-1])[::-1], np.nan)[rejected]
         return rejected / len(order), wrong / np.maximum(len(order) - rejected, 1)
 
     @property
     def reject_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """`rejecting` from none of the rows to nine tenths of them."""
-        levels = np.quantile(self.proba.max(axis=1), np.linspace(0, 0.9, _CURVE_POINTS), method="lower")
+        levels = np.quantile(self.confidence, np.linspace(0, 0.9, _CURVE_POINTS), method="lower")
         rates, errors = self.rejecting(np.append(0, np.unique(levels)))
         return rates[rates < 1], errors[rates < 1]
 

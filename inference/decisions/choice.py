@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ...tables.errors import NotAvailable, PosterityError
-from ..classes import NO_PROBABILITIES, ClassPredictive, LabelPredictive, labels_at
+from ...tables.survey import Label
+from ...tables.table import assemble
+from ..classes import NO_PROBABILITIES, ClassPredictive, LabelPredictive, label_index, labels_at
 from ..predictive import NumericPredictive, Predictive
+from ..softmax import first_at
 from .matrix import LossMatrix
 from .numeric import AsymmetricLinear, Minkowski, numeric_loss
 
@@ -58,41 +61,48 @@ def decide(
     """
     rejection = Rejection(reject_below, reject_cost)
     if isinstance(predictive, ClassPredictive):
-        if isinstance(loss, Minkowski | AsymmetricLinear) or (
-            isinstance(loss, str) and loss in ("squared", "absolute")
-        ):
-            raise PosterityError(f"The loss {loss!r} is for numbers, and the response is a class. Give a loss matrix.")
-        matrix, proba = LossMatrix.of(loss, predictive.classes), np.exp(predictive.log_proba)
-        positions, expected = matrix.best(proba) if loss is not None else _most_probable(proba)
-        rejected = rejection.applies(expected, proba)
-        decisions = labels_at(matrix.actions, np.where(rejected, -1, positions))
+        decisions, expected, rejected = _of_classes(predictive, loss, rejection)
     elif isinstance(predictive, NumericPredictive):
-        if reject_below is not None:
-            raise PosterityError("reject_below needs class probabilities. For a number, use reject_cost.")
-        decisions, expected = numeric_loss(loss).least(predictive)
-        rejected = rejection.applies(expected)
-        decisions = np.where(rejected, np.nan, decisions)
+        decisions, expected, rejected = _of_numbers(predictive, loss, rejection)
     elif isinstance(predictive, LabelPredictive):
         if loss is not None or rejection != Rejection():
             raise NotAvailable(NO_PROBABILITIES)
-        decisions, expected, rejected = (
-            predictive.label,
-            np.full(len(predictive), np.nan),
-            np.zeros(len(predictive), bool),
-        )
+        decisions = _column(predictive.classes, predictive.positions)
+        expected, rejected = np.full(len(predictive), np.nan), np.zeros(len(predictive), dtype=bool)
     elif isinstance(predictive, Predictive):
         raise NotAvailable("A joint density has no response to decide about. Fit a model with one, as in 'y ~ x'.")
     else:
         raise PosterityError(f"po.decide takes the result of fit.predict(new), not {type(predictive).__name__}.")
     if reject_cost is not None:
         expected = np.where(rejected, reject_cost, expected)
-    return pd.DataFrame(
-        {"decision": decisions, "expected_loss": expected, "rejected": rejected}, index=predictive.index
-    )
+    return assemble({"decision": decisions, "expected_loss": expected, "rejected": rejected}, predictive.index.view())
+
+
+def _of_classes(predictive: ClassPredictive, loss: Any, rejection: Rejection) -> tuple[Any, np.ndarray, np.ndarray]:
+    if isinstance(loss, Minkowski | AsymmetricLinear) or (isinstance(loss, str) and loss in ("squared", "absolute")):
+        raise PosterityError(f"The loss {loss!r} is for numbers, and the response is a class. Give a loss matrix.")
+    matrix, proba = LossMatrix.of(loss, predictive.classes), np.exp(predictive.log_proba)
+    positions, expected = _most_probable(proba.T) if loss is None else matrix.best(proba)
+    rejected = rejection.applies(expected, proba)
+    positions[rejected] = -1
+    return _column(matrix.actions, positions), expected, rejected
+
+
+def _of_numbers(predictive: NumericPredictive, loss: Any, rejection: Rejection) -> tuple[Any, np.ndarray, np.ndarray]:
+    if rejection.below is not None:
+        raise PosterityError("reject_below needs class probabilities. For a number, use reject_cost.")
+    decisions, expected = numeric_loss(loss).least(predictive)
+    rejected = rejection.applies(expected)
+    return np.where(rejected, np.nan, decisions), expected.copy(), rejected
 
 
 def _most_probable(proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The chance of a mistake is summed over the other classes, which keeps its digits when it is tiny."""
-    positions, others = proba.argmax(axis=1), proba.copy()
-    others[np.arange(len(proba)), positions] = 0.0
-    return np.where(np.isnan(proba[:, 0]), -1, positions), np.where(np.isnan(proba[:, 0]), np.nan, others.sum(axis=1))
+    positions = first_at(proba, proba.max(axis=0))
+    return positions, (proba * (positions != np.arange(len(proba))[:, None])).sum(axis=0)
+
+
+def _column(actions: tuple[Label, ...], positions: np.ndarray) -> Any:
+    """As `labels_at`, but text is taken in pandas' own type, which a frame would otherwise convert row by row."""
+    labels = label_index(*actions)
+    return labels.array.take(positions, allow_fill=True) if labels.dtype == "str" else labels_at(actions, positions)

@@ -1,14 +1,13 @@
 """Thompson sampling: take each option as often as the posterior thinks that it is the best."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...tables import limits
-from ...tables.errors import NotAvailable, PosterityError, listed
+from ...tables.errors import NotAvailable, PosterityError, check_count, listed
 from ...tables.read import as_table
 from ...tables.survey import Label
 from ...tables.table import Table
@@ -55,19 +54,18 @@ def thompson(
     """
     if not isinstance(fit, Fit):
         raise PosterityError(f"po.thompson takes a fit and its options, not {type(fit).__name__}.")
-    if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
-        raise PosterityError(f"n must be a whole number from 1 up, not {n!r}.")
+    n = check_count("n", n)
     if fit.posterior.target.kind == "labels":
         raise NotAvailable(NO_PROBABILITIES)
     if fit.method in ("ml", "map"):
         raise NotAvailable("A point estimate has no uncertainty, so it would never explore. Fit with method='auto'.")
-    table, rng = as_table(options), np.random.default_rng(checked_request("auto", int(n), seed).seed)
+    table, rng = as_table(options), np.random.default_rng(checked_request("auto", n, seed).seed)
     if not len(table):
         raise PosterityError("There are no options to choose from. Give a row for each.")
     limits.require(
         len(table) * max(n, fit.request.draws), limits.DRAWN_VALUES, "rewards to draw", "Offer fewer options."
     )
-    rewards = _rewards(fit, table, success, max(int(n), fit.request.draws), rng) * (-1 if minimize else 1)
+    rewards = _rewards(fit, table, success, max(n, fit.request.draws), rng) * (-1 if minimize else 1)
     if (unknown := np.flatnonzero(np.isnan(rewards).any(axis=0))).size:
         raise PosterityError(f"The option in {table.where(unknown[0])} lacks an input. Fill it in, or leave it out.")
     # Equal options share their wins.

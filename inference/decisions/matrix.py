@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -14,6 +15,7 @@ import pandas as pd
 from ...tables.errors import PosterityError, listed
 from ...tables.read import ReadOptions, as_table
 from ...tables.survey import Label, label_text
+from ..softmax import first_at
 
 _LAYOUT = "Rows are the true classes and columns the decisions."
 
@@ -51,18 +53,18 @@ class LossMatrix:
                 "To decide among actions alone, name no column after a class."
             )
         order = [] if lacking else names
-        cells = frame.to_numpy(dtype=object)
-        values = [
-            [_number(cells[truths[row], actions[column]], row, column) for column in order + others] for row in names
-        ]
-        return cls((*classes[: len(order)], *others), np.array(values))
+        columns = order + others
+        cells = frame.to_numpy()[[truths[row] for row in names]][:, [actions[column] for column in columns]]
+        if cells.dtype.kind not in "fiu" or not np.isfinite(cells).all():
+            rows = zip(names, cells.tolist(), strict=True)
+            cells = np.array([list(map(partial(_number, truth), columns, row)) for truth, row in rows])
+        return cls((*classes[: len(order)], *others), cells.astype(float))
 
     def best(self, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For rows x classes of probabilities: the position of the action of least expected loss, and that loss."""
-        expected = proba @ self.values
-        positions = expected.argmin(axis=1)
-        least = expected[np.arange(len(proba)), positions]
-        return np.where(np.isnan(least), -1, positions), least
+        expected = self.values.T @ proba.T
+        least = expected.min(axis=0)
+        return first_at(expected, least), least
 
 
 def _labelled(loss: Any, names: Sequence[str]) -> pd.DataFrame:
@@ -79,12 +81,12 @@ def _labelled(loss: Any, names: Sequence[str]) -> pd.DataFrame:
             f"pd.DataFrame(values, index={list(names[:8])}, columns=...). {_LAYOUT}"
         )
     frame = loss if isinstance(loss, pd.DataFrame) else as_table(loss).frame
-    if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))) or frame.shape[1] < 2:
+    if frame.index.name is not None or frame.index.tolist() != list(range(len(frame))) or frame.shape[1] < 2:
         return frame
     # A frame that was read from a file holds the true classes in its first column, and only counts its rows.
-    first = frame.iloc[:, 0]
     if label_text(frame.columns[0]) in names:
         return frame
+    first = frame.iloc[:, 0]
     if set(map(label_text, frame.index)) == set(names) and first.dtype.kind in "iuf":
         if set(map(label_text, first)) != set(names):
             return frame
@@ -100,14 +102,14 @@ def _matched(labels: pd.Index, names: Sequence[str], side: str) -> dict[str, int
     """Each label's position. A spreadsheet writes True as TRUE, and a number as 1.0."""
     spellings = {name.upper(): name for name in names if name in ("True", "False")}
     spellings |= {f"{name}.0": name for name in names if name.lstrip("-").isdigit()}
-    texts = [label_text(label) for label in labels]
+    texts = [label_text(label) for label in labels.tolist()]
     texts = [text if text in names else spellings.get(text.strip().upper(), text.strip()) for text in texts]
     if repeated := [text for text, count in Counter(texts).items() if count > 1]:
         raise PosterityError(f"The loss matrix has more than one {side} for {listed(repeated)}. Keep one.")
     return {text: position for position, text in enumerate(texts)}
 
 
-def _number(cell: Any, truth: str, action: str) -> float:
+def _number(truth: str, action: str, cell: Any) -> float:
     value = pd.to_numeric(cell, errors="coerce") if isinstance(cell, str) else cell
     if not isinstance(value, Real) or not math.isfinite(value):
         shown = "empty" if cell is None or cell is pd.NA or cell != cell else repr(str(cell)[:40])

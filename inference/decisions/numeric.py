@@ -1,4 +1,4 @@
-"""Losses for a numeric response (Bishop, section 1.5.5). They use only a predictive's quantiles and CDF."""
+"""Losses for a numeric response (Bishop, section 1.5.5)."""
 
 import math
 from collections.abc import Iterator
@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import log_expit, ndtr, stdtr
 
+from ...models.priors import normal_log_density, student_log_density
 from ...models.simplex import check_positive
 from ...tables.errors import NotAvailable, PosterityError
+from ..distributions import ScaleMixture
 from ..predictive import NumericPredictive, check_probability
 
 _TAIL = 1e-13  # Integrals stop at these quantiles, past which 1 - CDF is mostly rounding.
@@ -84,14 +86,30 @@ class AsymmetricLinear:
 
     def least(self, predictive: NumericPredictive) -> tuple[np.ndarray, np.ndarray]:
         """The best decision for each row, and its expected loss: infinite if the predictive has no mean."""
-        decisions, losses = np.hstack([self._least(_Misses(part, 1.0)) for part in _parts(predictive)])
+        decisions, losses = np.hstack([self._least(part) for part in _parts(predictive)])
         return decisions, losses
 
-    def _least(self, misses: "_Misses") -> np.ndarray:
-        decisions = misses.predictive.quantile(self.under / (self.under + self.over))
-        low, high = misses.side(decisions, 1), misses.side(decisions, -1)
-        is_infinite = np.isinf(misses.predictive.moments[0])
-        return np.array([decisions, np.where(is_infinite, np.inf, self.under * low + self.over * high)])
+    def _least(self, predictive: NumericPredictive) -> np.ndarray:
+        decisions = predictive.quantile(self.under / (self.under + self.over))
+        block = predictive.block(slice(0, len(predictive)))
+        if isinstance(block, ScaleMixture) and not predictive.response.steps and block.has_moment(1):
+            return np.array([decisions, self._in_closed_form(block, decisions)])
+        if (is_infinite := np.isinf(predictive.moments[0])).all():
+            return np.array([decisions, np.full(len(decisions), np.inf)])
+        misses = _Misses(predictive, 1.0)
+        losses = self.under * misses.side(decisions, 1) + self.over * misses.side(decisions, -1)
+        return np.array([decisions, np.where(is_infinite, np.inf, losses)])
+
+    def _in_closed_form(self, mixture: ScaleMixture, decisions: np.ndarray) -> np.ndarray:
+        """From the expected miss on the rarer side, which keeps its digits. The other side's is more by the bias."""
+        gaps = decisions - mixture.loc if self.over > self.under else mixture.loc - decisions
+        z, nu = gaps / np.maximum(mixture.scale, 1e-100), mixture.nu
+        if nu is None:
+            chance, bend = ndtr(z), np.exp(normal_log_density(z, 0.0, 1.0))
+        else:
+            chance, bend = stdtr(nu, z), np.exp(student_log_density(z, nu, 0.0, 1.0)) * (nu + z**2) / (nu - 1)
+        rare = gaps * chance + mixture.scale * bend
+        return mixture.weights[:, 0] @ ((self.under + self.over) * rare - min(self.under, self.over) * gaps)
 
 
 def numeric_loss(loss: Any) -> Minkowski | AsymmetricLinear:

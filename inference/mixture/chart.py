@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from ...models.mixture import MixtureSetup
+from ...models.mixture import MixtureSetup, parameter_count
+from ...models.normal_wishart import lower_inverse
 from ...models.weights import WEAK_SD
 from ..sampling.laplace import Mode, find_mode
 from .components import Components
@@ -30,10 +31,14 @@ class Chart:
     points: np.ndarray
     origin: Components
 
+    @classmethod
+    def about(cls, setup: MixtureSetup, points: np.ndarray, modes: Components) -> list["Chart"]:
+        """One for each of several mixtures."""
+        return [cls(setup, points, modes[k : k + 1]) for k in range(len(modes))]
+
     @property
     def size(self) -> int:
-        count, width = self.origin.mean.shape[1:]
-        return count * (width + 1) * (width + 2) // 2 - 1
+        return parameter_count(*self.origin.mean.shape[1:])
 
     def components(self, positions: np.ndarray) -> Components:
         count, width = self.origin.mean.shape[1:]
@@ -108,4 +113,4 @@ class Chart:
 
     @cached_property
     def _inverse(self) -> np.ndarray:
-        return np.linalg.inv(self.origin.root)
+        return lower_inverse(self.origin.root)

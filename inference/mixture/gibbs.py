@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...models.mixture import MixtureSetup
+from ...tables.progress import progress
 from ..sampling.convergence import Convergence
-from ..sampling.progress import progress
 from .chart import Chart
 from .components import Components
 from .labels import belongs, matched, nearest
@@ -24,31 +24,31 @@ def run_gibbs(
     setup: MixtureSetup, points: np.ndarray, modes: Components, chains: int, length: int, rng: np.random.Generator
 ) -> tuple[Components, Convergence]:
     """Draws in the first mode's order, chain after chain. Chains that mix slowly go on for longer, within a bound."""
-    charts = [Chart(setup, points, modes[k : k + 1]) for k in range(len(modes))]
+    charts = Chart.about(setup, points, modes)
     # Half the chains start in the lesser modes, so that R-hat shows if they cannot leave.
     at = modes[np.where(np.arange(chains) % 2, 0, np.arange(1, chains + 1) // 2 % len(modes))]
-    at = advance(charts, at, 1, _WARM_UP, rng)
-    sweep = (
-        _SWEEP_OVERHEAD + chains * modes.mean[0].size * points.shape[1] + 4 * chains * at.mean.shape[1] * len(points.T)
-    )
+    states = _walk(charts, advance(charts, at, 1, _WARM_UP, rng), length, 1, rng)
+    sweep = _SWEEP_OVERHEAD + chains * setup.components * points.shape[1] * (len(points) + 4)
     stride, most = 1, int(_MOST_WORK / (sweep * length))
     while True:
-        draws = advance(charts, at, length, stride, rng)
-        at, draws = draws[length - 1 :: length], draws.permuted(matched(draws, modes[:1])[0])
-        found = Convergence.of(monitored(draws), chains)
-        most -= stride
-        wanted = min(math.ceil(stride * max(_WANTED_ESS / max(found.ess, 1.0), 2)), 16 * stride, most)
-        if not found.faults or wanted < 2 * stride:
+        draws = _by_chain(states)
+        draws = draws.permuted(matched(draws, modes[:1])[0])
+        found = Convergence.of(_monitored(draws), chains)
+        times = min(math.ceil(max(_WANTED_ESS / max(found.ess, 1.0), 2)), 16, most // stride)
+        if not found.faults or times < 2:
             return draws, found
-        stride = wanted
-
-
-def monitored(draws: Components) -> dict[str, np.ndarray]:
-    return {"a weight": draws.log_weight, "a mean": draws.mean, "a covariance": draws.covariance}
+        states, stride = states[::-times][::-1], stride * times
+        states += _walk(charts, states[-1], length - len(states), stride, rng)
 
 
 def advance(charts: Sequence[Chart], at: Components, length: int, stride: int, rng: np.random.Generator) -> Components:
     """`length` states of each chain, `stride` sweeps apart, chain after chain."""
+    return _by_chain(_walk(charts, at, length, stride, rng))
+
+
+def _walk(
+    charts: Sequence[Chart], at: Components, length: int, stride: int, rng: np.random.Generator
+) -> list[Components]:
     setup, points, states = charts[0].setup, charts[0].points, []
     with progress("Sampling", length * stride) as report:
         for sweep in range(1, length * stride + 1):
@@ -56,9 +56,18 @@ def advance(charts: Sequence[Chart], at: Components, length: int, stride: int, r
                 at = _jump(charts, at, rng)
             at = draw_given(setup, at.mean, at.tally(points, rng), rng)
             if not sweep % stride:
-                states.append(at)
+                states.append(at[:])  # Without the terms that the next sweep caches.
             report(sweep)
-    return Components.joined(states)[np.arange(length * len(at)).reshape(length, -1).T.ravel()]
+    return states
+
+
+def _by_chain(states: Sequence[Components]) -> Components:
+    return Components.joined(states)[np.arange(len(states) * len(states[0])).reshape(len(states), -1).T.ravel()]
+
+
+def _monitored(draws: Components) -> dict[str, np.ndarray]:
+    covariances = draws.covariance[..., *np.triu_indices(draws.mean.shape[-1])]
+    return {"a weight": draws.log_weight, "a mean": draws.mean, "a covariance": covariances}
 
 
 def _jump(charts: Sequence[Chart], at: Components, rng: np.random.Generator) -> Components:
@@ -71,7 +80,7 @@ def _jump(charts: Sequence[Chart], at: Components, rng: np.random.Generator) -> 
     here, order, _ = nearest(at, modes)
     there = (here + rng.integers(1, len(charts), len(at))) % len(charts)
     at = at.permuted(order)
-    proposed, positions, gain = at[np.arange(len(at))], np.empty((len(at), charts[0].size)), np.zeros(len(at))
+    proposed, positions, gain = at, np.empty((len(at), charts[0].size)), np.zeros(len(at))
     with np.errstate(all="ignore"):
         for k in np.unique(here):
             part = at[here == k]
@@ -79,8 +88,7 @@ def _jump(charts: Sequence[Chart], at: Components, rng: np.random.Generator) -> 
         for k in np.unique(there):
             part = charts[k].components(positions[there == k])
             gain[there == k] += charts[k].log_jacobian(part)
-            for array, new in zip(proposed.arrays, part.arrays, strict=True):
-                array[there == k] = new
+            proposed = proposed.replaced(there == k, part)
         both = Components.joined([at, proposed])
         before, after = np.split(both.log_likelihood(points) + log_prior(setup, both), 2)
         accepted = gain + after - before > -rng.standard_exponential(len(at))

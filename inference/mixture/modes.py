@@ -41,7 +41,7 @@ def search(setup: MixtureSetup, points: np.ndarray, rng: np.random.Generator) ->
 
 def weighty(setup: MixtureSetup, points: np.ndarray, modes: Components) -> Components:
     """The modes that may hold a share of the posterior's mass, the heaviest first."""
-    charts = [Chart(replace(setup, given={}), points, modes[k : k + 1]) for k in range(len(modes))]
+    charts = Chart.about(replace(setup, given={}), points, modes)
     masses = np.array([chart.log_density(np.zeros((1, chart.size)))[0] for chart in charts])
     # A component without rows roams as far as the prior allows, which is further than its chart says.
     rows = np.exp(modes.log_weight) * points.shape[1]
@@ -52,7 +52,7 @@ def weighty(setup: MixtureSetup, points: np.ndarray, modes: Components) -> Compo
 
 def polished(setup: MixtureSetup, points: np.ndarray, modes: Components) -> Components:
     """Finish by Newton's method, since EM crawls where components overlap and leaves one mode looking like several."""
-    charts = [Chart(replace(setup, given={}), points, modes[k : k + 1]) for k in range(len(modes))]
+    charts = Chart.about(replace(setup, given={}), points, modes)
     peaks = [chart.peak("map", steps=10) for chart in charts]
     at = Components.joined([chart.components(peak.centre[None]) for chart, peak in zip(charts, peaks, strict=True)])
     return _distinct(at, np.array([peak.height for peak in peaks]), points.shape[1])
@@ -88,7 +88,7 @@ def _climb(
     setup: MixtureSetup, points: np.ndarray, start: Components, steps: int, tolerance: float, is_ml: bool = False
 ) -> tuple[Components, np.ndarray]:
     """EM on every start at once, and the heights reached. A run that collapses has a height of -inf."""
-    setup, at = replace(setup, given={}), start[np.arange(len(start))]
+    setup, at = replace(setup, given={}), start
     heights, active = np.full(len(at), -np.inf), np.arange(len(at))
     for step in range(steps):
         part = at[active]
@@ -102,9 +102,7 @@ def _climb(
             moved, is_sound = most_probable_given(setup, part.mean, tally), np.ones(len(active), dtype=bool)
         is_hopeful = (step < 20) | (reached + rise * 10 * (steps - step) > heights.max() - 2 * _REACH)
         going = is_sound & (rise > tolerance) & is_hopeful
-        active = active[going]
-        for array, new in zip(at.arrays, moved.arrays, strict=True):
-            array[active] = new[going]
+        at, active = at.replaced(active[going], moved[going]), active[going]
         if not len(active):
             break
     return at, heights

@@ -1,24 +1,24 @@
 """A mixture's posterior, by whichever route."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...models.mixture import MixtureSetup
+from ...models.mixture import MixtureSetup, parameter_count
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table
-from ..distributions import log_sum_exp
-from ..own.outcome import OutcomePosterior
+from ..classes import ClassPredictive
 from ..posterior import POINT_METHODS, Draws, Request, Target, chains_for
+from ..sampling.outcome import OutcomePosterior
 from . import prior
 from .chart import Chart
 from .components import Components
 from .gibbs import advance
 from .modes import search
-from .predictive import MixturePredictive, log_joint
+from .predictive import MixturePredictive, responsibilities
 from .routes import Problem, at_point
 from .variables import as_draws, components_of, reported
 
@@ -33,20 +33,22 @@ class MixturePosterior(OutcomePosterior):
     def __init__(self, setup: MixtureSetup, rows: Rows | None, seed: int) -> None:
         self.training = None if rows is None else rows.table
         self.setup, self.seed, self.target = setup, seed, Target("density", setup.names)
-        self.parameter_count = setup.components * (len(setup.names) + 1) * (len(setup.names) + 2) // 2 - 1
+        self.parameter_count = parameter_count(setup.components, len(setup.names))
 
     def points(self, table: Table) -> np.ndarray:
         """The standardised columns x rows."""
-        return np.ascontiguousarray(((self.observed(table) - self.setup.centre) / self.setup.spread).T)
+        return self.setup.standardised(self.observed(table))
 
-    def named(self, draws: Draws) -> pd.DataFrame:
+    def tabulated(self, draws: Draws) -> pd.DataFrame:
         return reported(self.setup, draws)
 
     def observed(self, table: Table) -> np.ndarray:
         return self.setup.observed(table)
 
     def log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
-        return self._components(draws).log_density(self.points(table)) - np.log(self.setup.spread).sum()
+        found = self._components(draws).log_density(self.points(table))
+        found -= np.log(self.setup.spread).sum()
+        return found
 
     def replicate(self, table: Table, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         return self.setup.centre + self.setup.spread * self._components(draws).sample(len(table), rng)
@@ -55,18 +57,12 @@ class MixturePosterior(OutcomePosterior):
         if not noise:
             raise NotAvailable("A mixture has no curve to separate from its noise. Leave out noise=False.")
         setup, table = self.setup, self.setup.design.select(table)
-        joint = partial(log_joint, setup, self._components(self.draws.thinned(_PREDICTIVE_DRAWS)))
-
-        def score(values: np.ndarray) -> np.ndarray:
-            return log_sum_exp(joint(values), axis=1)
-
-        def draw(count: int, rng: np.random.Generator) -> np.ndarray:
-            return (
-                setup.centre + setup.spread * self._all[rng.integers(len(self.draws), size=count)].sample(1, rng)[:, 0]
-            )
-
-        outside, values = setup.design.extrapolated(table), self.observed(table)
-        return MixturePredictive(table.frame.index, outside, setup.names, values, score, draw, seed, log_joint=joint)
+        index, outside, values = table.frame.index, setup.design.extrapolated(table), self.observed(table)
+        log_proba, scored = responsibilities(setup, self._thinned, values)
+        clusters = ClassPredictive(index, outside, tuple(range(setup.components)), log_proba)
+        return MixturePredictive(
+            index, outside, setup.names, values, self._score, self._new, seed, scored=scored, clusters=clusters
+        )
 
     def draws_without(self, table: Table, position: int) -> Draws:
         """Many short chains, each from one of this posterior's draws."""
@@ -107,9 +103,22 @@ class MixturePosterior(OutcomePosterior):
     def state(self) -> dict[str, Any]:
         return {**self.sampled_state(), "setup": self.setup.state(), "seed": self.seed}
 
+    def _score(self, values: np.ndarray) -> np.ndarray:
+        return responsibilities(self.setup, self._thinned, values)[1]
+
+    def _new(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Rows in random order, as many from one draw as from another."""
+        at = self._all[rng.permutation(len(self.draws))[:count]]
+        points = at.sample(-(-count // len(at)), rng).reshape(-1, len(self.setup.names))
+        return self.setup.centre + self.setup.spread * points[rng.permutation(len(points))[:count]]
+
     def _components(self, draws: Draws) -> Components:
         return self._all if draws is self.draws else components_of(self.setup, draws.values)
 
     @cached_property
     def _all(self) -> Components:
         return components_of(self.setup, self.draws.values)
+
+    @cached_property
+    def _thinned(self) -> Components:
+        return self._components(self.draws.thinned(_PREDICTIVE_DRAWS))

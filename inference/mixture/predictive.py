@@ -1,8 +1,6 @@
 """What a mixture says of new rows: how probable each is, and which component it came from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,22 +9,16 @@ import pandas as pd
 from ...models.mixture import MixtureSetup
 from ..classes import ClassPredictive
 from ..density import DensityPredictive
-from ..distributions import log_sum_exp
+from ..gaps import by_pattern
+from ..softmax import normalise
 from .components import Components
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixturePredictive(DensityPredictive):
-    """`log_joint` gives rows x components of ln p(x, component)."""
+    """`clusters` has the components as classes, which `po.decide` takes."""
 
-    log_joint: Callable[[np.ndarray], np.ndarray] = field(kw_only=True)
-
-    @cached_property
-    def clusters(self) -> ClassPredictive:
-        """The components as classes, which `po.decide` takes."""
-        joint = self.log_joint(self.values)
-        log_proba = joint - log_sum_exp(joint, axis=1)[:, None]
-        return ClassPredictive(self.index, self.extrapolated, tuple(range(joint.shape[1])), log_proba)
+    clusters: ClassPredictive = field(kw_only=True)
 
     @property
     def proba(self) -> pd.DataFrame:
@@ -49,15 +41,12 @@ class MixturePredictive(DensityPredictive):
         return frame
 
 
-def log_joint(setup: MixtureSetup, at: Components, values: np.ndarray) -> np.ndarray:
-    """Rows x components, averaged over the draws, with gaps integrated out. A row of nothing but gaps is NaN."""
-    found, known = np.full((len(values), setup.components), np.nan), ~np.isnan(values)
-    patterns, kinds = (
-        (known[:1], np.zeros(len(values))) if known.all() else np.unique(known, axis=0, return_inverse=True)
-    )
-    for kind, columns in enumerate(patterns):
-        if columns.any():
-            rows = kinds == kind
-            points = ((values[rows] - setup.centre) / setup.spread)[:, columns].T
-            found[rows] = at.marginal(columns).log_mean_terms(points).T - np.log(setup.spread[columns]).sum()
-    return found
+def responsibilities(setup: MixtureSetup, at: Components, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows x components of ln p(component | x), and ln p(x), with the density averaged over the draws.
+
+    Gaps are integrated out. A row of nothing but gaps is NaN.
+    """
+    found, points = np.full((setup.components, len(values)), np.nan), setup.standardised(values)
+    for gaps, rows in by_pattern(np.isnan(values)):
+        found[:, rows] = at.marginal(~gaps).log_mean_terms(points[:, rows][~gaps]) - np.log(setup.spread[~gaps]).sum()
+    return found.T, normalise(found)

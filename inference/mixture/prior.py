@@ -4,9 +4,10 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import betaln, gammaln, multigammaln
+from scipy.special import betaln, gammaln
 
 from ...models.mixture import LKJ_SHAPE, MixtureSetup
+from ...models.normal_wishart import bartlett, log_wishart_normaliser
 from ...models.priors import Prior, normal_log_density
 from ...models.weights import WEAK_SD
 from ...tables.errors import NotAvailable
@@ -41,16 +42,11 @@ def draw_prior(setup: MixtureSetup, count: int, rng: np.random.Generator) -> Com
 
 def draw_given(setup: MixtureSetup, mean: np.ndarray, tally: Tally, rng: np.random.Generator) -> Components:
     """Given which rows each component has: the weights, the precisions at `mean`, and then new means."""
-    width = mean.shape[-1]
     # A Gamma(a + 1) times U^(1/a) is a Gamma(a), and its log does not underflow when a is small.
     shape = tally.count + setup.concentration
     log_weight = np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
     log_weight -= np.logaddexp.reduce(log_weight, axis=-1, keepdims=True)
-    # Bartlett's decomposition of a Wishart draw.
-    factor = rng.standard_normal(tally.scatter.shape) * np.tri(width, k=-1)
-    diagonal = np.arange(width)
-    factor[..., diagonal, diagonal] = np.sqrt(rng.chisquare(tally.count[..., None] + setup.freedom - diagonal))
-    root = root_of_inverse(setup.scatter + tally.scatter) @ factor
+    root = root_of_inverse(setup.scatter + tally.scatter) @ bartlett(tally.count + setup.freedom, mean.shape[-1], rng)
     noise = rng.standard_normal((2, *mean.shape, 1))
     jolt = np.sqrt(tally.count)[..., None, None] * (root @ noise[0]) + noise[1] / WEAK_SD
     return Components(log_weight, _moved(mean, root, tally, jolt), root)
@@ -73,7 +69,7 @@ def _moved(mean: np.ndarray, root: np.ndarray, tally: Tally, jolt: np.ndarray | 
 
 def _wishart(setup: MixtureSetup, at: Components) -> np.ndarray:
     nu, width = setup.freedom, len(setup.centre)
-    constant = nu / 2 * np.linalg.slogdet(setup.scatter / 2)[1] - multigammaln(nu / 2, width)
+    constant = -log_wishart_normaliser(nu, np.linalg.slogdet(setup.scatter)[1], width)
     trace = ((setup.scatter @ at.root) * at.root).sum(axis=(-2, -1))
     return constant + (nu - width - 1) * at.log_diagonal.sum(axis=-1) - trace / 2
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from ...models.mixture import MixtureSetup
 from ...tables.errors import NotAvailable
-from ..own.outcome import Outcome, laplace_outcome, no_evidence, point_outcome, warned
 from ..posterior import Draws, Evidence, Request
-from ..sampling.convergence import CHAINS, Convergence
-from ..sampling.metropolis import LEAST_RUN, Untrusted, run_chain
+from ..sampling.convergence import CHAINS, MOST_R_HAT_FOR_EVIDENCE, Convergence, chain_length
+from ..sampling.doubts import unreliable, warned
+from ..sampling.metropolis import Untrusted, run_chain
+from ..sampling.outcome import Outcome, chain_outcome, laplace_outcome, no_evidence, point_outcome
 from ..sampling.posterior import trimmed
 from .chart import Chart, Goal
 from .components import Components
@@ -62,11 +63,8 @@ def by_laplace(problem: Problem) -> Outcome:
     chart = problem.chart(modes)
     if chart.size > NEWTON_SIZE:
         raise NotAvailable(f"Laplace's approximation is for up to {NEWTON_SIZE} parameters here. Use method='auto'.")
-    found = laplace_outcome(chart.log_density, chart.peak("posterior"), partial(_draws_at, chart), problem.request)
-    notes = found.notes
-    if len(modes) > 1 and not notes:
-        notes = warned("The posterior has other modes, which one Gaussian leaves out. Use method='auto' to sample it.")
-    return replace(found, notes=notes, evidence=lambda: whole(problem.setup, problem.points.shape[1], found.evidence()))
+    peak, to_draws = chart.peak("posterior"), partial(_draws_at, chart)
+    return _of_all_orders(problem, laplace_outcome(chart.log_density, peak, to_draws, problem.request, len(modes)))
 
 
 def by_sampling(problem: Problem) -> Outcome:
@@ -78,20 +76,15 @@ def by_sampling(problem: Problem) -> Outcome:
         with suppress(Untrusted):
             density = partial(region_density, chart, modes, 0)
             chain = run_chain(density, chart.peak("posterior", steps=20), request.draws, request.rng("metropolis"))
-            draws = replace(_draws_at(chart, chain.points, CHAINS), sample_stats=chain.sample_stats)
-            route = (
-                f"Independence Metropolis in {CHAINS} chains around the one mode that EM found: "
-                f"{chain.sample_stats['accepted'].mean():.0%} accepted, Pareto k {chain.pareto_k:.2f}."
-            )
-            evidence = whole(setup, points.shape[1], chain.evidence)
-            return Outcome(trimmed(draws, request.draws), "metropolis", route, lambda: evidence)
+            outcome = chain_outcome(chain, partial(_draws_at, chart), request, "the one mode that EM found")
+            return _of_all_orders(problem, outcome)
     # On few rows, more chains side by side cost almost nothing.
     chains = 2 * CHAINS if points.size * setup.components < 10_000 and request.draws % (2 * CHAINS) == 0 else CHAINS
-    length = -(-max(request.draws, LEAST_RUN) // chains)
+    length = chain_length(request.draws, chains)
     at, found = run_gibbs(setup, points, modes, chains, length, request.rng("gibbs"))
     jumps = f", with jumps between {len(modes)} modes" if len(modes) > 1 else ""
     route = f"Gibbs sampling in {chains} chains from the modes that EM found{jumps}."
-    failure = f"Sampling failed its diagnostics, so do not rely on these draws: {'; '.join(found.faults)}. {_FEWER}"
+    failure = unreliable("Sampling failed its diagnostics", found.faults, _FEWER)
     notes = warned(failure) if found.faults else _rivals(at, modes)
     draws = trimmed(as_draws(setup, _sorted(at), chains), request.draws)
     return Outcome(draws, "gibbs", route, _evidence(problem, modes, at, found), notes)
@@ -122,6 +115,11 @@ def by_nuts(problem: Problem, model: "pm.Model") -> Outcome:
         notes += ("EM found a lesser mode that NUTS did not visit. method='auto' jumps between the modes.",)
     draws = replace(run.draws, dims=named.dims, coords=named.coords)
     return Outcome(draws, "nuts", run.route, _evidence(problem, modes, at, run.convergence), notes)
+
+
+def _of_all_orders(problem: Problem, outcome: Outcome) -> Outcome:
+    """From an engine that saw one order of the labels."""
+    return replace(outcome, evidence=lambda: whole(problem.setup, problem.points.shape[1], outcome.evidence()))
 
 
 def _free_values(setup: MixtureSetup, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -156,7 +154,7 @@ def _sorted(at: Components) -> Components:
 
 
 def _evidence(problem: Problem, modes: Components, at: Components, found: Convergence) -> Callable[[], Evidence]:
-    if found.r_hat > 1.05:
+    if found.r_hat > MOST_R_HAT_FOR_EVIDENCE:
         return no_evidence(f"The chains disagree, so their draws give no evidence. {_FEWER}")
     return partial(bridged, problem.setup, problem.points, modes, at, problem.request.rng("evidence"))
 

@@ -176,9 +176,9 @@ def test_the_fast_chain_agrees_with_gibbs_sampling():
     fit = po.fit(po.Mixture("a", 2), clusters([0, 4], [500, 700]), seed=1)
     posterior = fit.posterior
     at, _ = gibbs.run_gibbs(
-        posterior.setup, posterior.points(fit.rows.table), posterior.modes[:1], 4, 2000, np.random.default_rng(0)
+        posterior.setup, posterior.points(fit.rows.table), posterior.modes[:1], 16, 1500, np.random.default_rng(0)
     )
-    theirs, ours = posterior.named(as_draws(posterior.setup, at, 4)), fit.summary()
+    theirs, ours = posterior.tabulated(as_draws(posterior.setup, at, 4)), fit.summary()
     assert fit.method == "metropolis"
     for column, q in (("lower", 0.05), ("upper", 0.95)):
         assert (abs(ours[column] - theirs.quantile(q)) < 0.2 * ours["sd"]).all()

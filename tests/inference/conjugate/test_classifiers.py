@@ -333,3 +333,13 @@ def test_given_priors_take_their_place_in_the_definition(rows):
     draws = Draws({name: each[None] for name, each in zip(names, values, strict=True)})
     np.testing.assert_allclose([draws.values["sd"][0, :, 1], draws.values["mean"][0, :, 0]], [[2, 3, 4], [2, 2, 2]])
     assert fit.posterior.joint_log_likelihood(fit.rows.table, draws).sum() == pytest.approx(height)
+
+
+@pytest.mark.parametrize(("formula", "count"), [("y ~ .", 30_000), ("y ~ . - 1", 30_000), ("y ~ .", 8), ("y ~ .", 4)])
+def test_a_discriminants_factor_is_that_of_the_basis_and_every_indicator(formula, count):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(count, 4))).add_prefix("x").assign(y=np.arange(count) % 3)
+    fit = po.fit(po.Discriminant(formula), data)
+    setup = fit.posterior.setup
+    whole = np.hstack([setup.design.whole(fit.rows.table), np.eye(3)[data.y]])
+    assert len(setup.factor.triangle) == min(whole.shape)
+    np.testing.assert_allclose(setup.factor.triangle.T @ setup.factor.triangle, whole.T @ whole, atol=1e-8)

@@ -221,3 +221,11 @@ def test_collinear_columns_have_a_posterior_but_no_maximum_likelihood(rows):
     assert "'I(a + b)' is a linear function" in fit.notes[0]
     with pytest.raises(po.PosterityError, match="not identified"):
         po.fit(model, rows, method="ml")
+
+
+@pytest.mark.parametrize("term", ["I(1000 * a)", "scale(a)", "log(a + 50)"])
+def test_the_transform_of_a_missing_column_leaves_the_density_alone(term, rows):
+    new, data = pd.DataFrame({"a": [np.nan, np.nan], "b": [0.5, np.nan]}), rows.assign(a=7 * rows.a)
+    found, plain = (po.fit(po.Gaussian(f"{each} + b"), data, "ml").predict(new) for each in (term, "a"))
+    expected = [stats.norm.logpdf(0.5, data.b.mean(), data.b.std(ddof=0)), np.nan]
+    np.testing.assert_allclose([found.log_density, found.logpdf(new), plain.log_density], [expected] * 3)
