@@ -84,6 +84,11 @@ class Design:
         """If so, it is the first column."""
         return bool(self.columns) and not self.columns[0].monomial
 
+    @property
+    def row_values(self) -> int:
+        """What a row counts for in sizing a block. Wide blocks outgrow the cache, as each column costs a call."""
+        return min(len(self.columns) // 2 + 1, 32)
+
     def select(self, table: Table) -> Table:
         """The columns of new data that prediction needs, checked."""
         labels = [each.label for each in self.predictors if each.levels is not None]

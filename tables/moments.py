@@ -31,8 +31,7 @@ class Factor:
         count, width = matrix.shape
         if not count:
             return cls(0, np.zeros((0, width)))
-        panel = min(count, width, 4 if width <= 64 else 32)
-        return cls(count, np.triu(dgeqrt(panel, matrix, overwrite_a=True)[0][:width]))
+        return cls(count, np.triu(dgeqrt(min(count, _panel(width)), matrix, overwrite_a=True)[0][:width]))
 
     @classmethod
     def of_blocks(cls, blocks: Callable[[], Iterable[np.ndarray]], count: int, width: int) -> "Factor":
@@ -51,7 +50,16 @@ class Factor:
         """The factor of both sets of rows: updating, streaming and clusters all come down to this."""
         if not self.count or not other.count:
             return self if self.count else other
-        return Factor(self.count + other.count, Factor.of(np.vstack([self.triangle, other.triangle])).triangle)
+        count, width = self.count + other.count, self.triangle.shape[1]
+        if len(self.triangle) < width:
+            return Factor(count, Factor.of(np.vstack([self.triangle, other.triangle])).triangle)
+        from scipy.linalg.lapack import dtpqrt  # The same QR, without the work on zeros.
+
+        return Factor(count, dtpqrt(len(other.triangle), _panel(width), self.triangle, other.triangle)[0])
+
+
+def _panel(width: int) -> int:
+    return min(width, 4 if width <= 64 else 32)
 
 
 def _is_distinct(products: np.ndarray) -> bool:

@@ -82,7 +82,7 @@ class ExactPosterior(LinearPosterior):
             table.frame.index,
             design.extrapolated(table),
             block=lambda rows: mixture.predictive(design.matrix(values, rows), noise),
-            width=max(len(mixture.weights), len(design.columns) // 2),
+            width=max(len(mixture.weights), design.row_values),
             response=design.response,
             seed=seed,
             joint_sample=joint_sample,

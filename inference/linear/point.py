@@ -88,8 +88,8 @@ class PlugIn(LinearPosterior):
         def block(rows: slice) -> ScaleMixture:
             return ScaleMixture(np.ones((1, 1)), self.nodes.curve(design.matrix(values, rows))[0], scale)
 
-        width = max(len(design.columns) // 2, 1)
-        return NumericPredictive(table.frame.index, design.extrapolated(table), block, width, design.response, seed)
+        outside = design.extrapolated(table)
+        return NumericPredictive(table.frame.index, outside, block, design.row_values, design.response, seed)
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
         self.setup.log_jacobian()

@@ -87,7 +87,7 @@ class Spectrum:
 
     def log_marginal(self, alpha: float, beta: np.ndarray) -> np.ndarray:
         """ln p(t | alpha, beta), with every weight integrated out."""
-        proper = ~self.flat
+        proper = ~self.flat & (self.singular > 0)
         # The data's precision over the prior's, in each direction.
         ratio = beta[:, None] * (self.singular[proper] ** 2 / self.prior_precision(alpha)[proper])
         misfit = beta * (self.residual + (1 / (1 + ratio)) @ self.projection[proper] ** 2)
