@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
 from ...inference.posterior import Request
@@ -17,13 +18,17 @@ _LONGEST = 15_000
 
 def sections(subject: Subject) -> Iterator[Section]:
     seed = (subject.comparison or subject.fit).seed
-    facts = [("Seed", str(seed)), ("Python", platform.python_version())]
+    how = _command(subject.command, seed) if subject.command else _script(subject)
+    yield Section("Reproduce", [*how, Facts([("Seed", str(seed)), *_versions().items()])])
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"Python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
-            facts.append((package, version(package)))
-    yield Section(
-        "Reproduce", [*(_command(subject.command, seed) if subject.command else _script(subject)), Facts(facts)]
-    )
+            versions[package] = version(package)
+    return versions
 
 
 def _command(command: str, seed: int) -> list[Block]:
