@@ -1,7 +1,7 @@
 """Formula text to a response, terms and group terms. formulaic does the term algebra, on stand-in names only."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,6 +14,8 @@ Term = tuple[Expression, ...]  # The product of its factors; the intercept has n
 
 # formulaic forms every product before it removes repeats, so this bounds its work and not the design.
 _MOST_PRODUCTS = 40 * limits.DESIGN_COLUMNS
+# A sum of plain names needs no algebra. Importing formulaic would be a sixth of a small command's time.
+_PLAIN_SUM = re.compile(r"\s*(?:{0}\s*~\s*)?(?:{0}|\.)(?:\s*\+\s*{0})*\s*".format(r"[A-Za-z_]\w*"), re.ASCII)
 _GROUP = re.compile(r"(?:\+ )?\( ((?:[^()|]|\([^()|]*\))*) (\|\|?|\| \|) ([^()|]*) \)")
 
 
@@ -81,24 +83,31 @@ def _unreadable(text: str, reason: str) -> PosterityError:
 
 def _tokenise(text: str) -> tuple[list[str], list[Expression]]:
     """The formula's tokens, with `f0`, `f1`, ... standing for the factors."""
+    factors: dict[Expression, int] = {}
+    tokens = []
+    for word, kind in _words(text):
+        if kind in ("name", "python") and word != ".":
+            factor = column(word) if kind == "name" else parse_expression(word)
+            if not factor.columns:
+                raise _unreadable(text, f"{factor.text} uses no column.")
+            tokens.append(f"f{factors.setdefault(factor, len(factors))}")
+        else:
+            tokens += re.findall(r"~|\|+|[^~|]+", word)
+    return tokens, list(factors)
+
+
+def _words(text: str) -> Iterator[tuple[str, str]]:
+    """Each word or sign, with its kind as formulaic names it."""
+    if _PLAIN_SUM.fullmatch(text):
+        yield from ((word, "name" * word.isidentifier()) for word in re.findall(r"\w+|\S", text))
+        return
     from formulaic.errors import FormulaicError
     from formulaic.parser.algos.tokenize import tokenize
 
-    factors: dict[Expression, int] = {}
-    tokens = []
     try:
-        for token in tokenize(text):
-            kind = token.kind.value if token.kind else ""
-            if kind in ("name", "python") and token.token != ".":
-                factor = column(token.token) if kind == "name" else parse_expression(token.token)
-                if not factor.columns:
-                    raise _unreadable(text, f"{factor.text} uses no column.")
-                tokens.append(f"f{factors.setdefault(factor, len(factors))}")
-            else:
-                tokens += re.findall(r"~|\|+|[^~|]+", token.token)
+        yield from ((token.token, token.kind.value if token.kind else "") for token in tokenize(text))
     except FormulaicError as error:
         raise _unreadable(text, str(error).splitlines()[0]) from None
-    return tokens, list(factors)
 
 
 @lru_cache(maxsize=256)
@@ -123,7 +132,9 @@ def _parse(text: str, dot: tuple[str, ...] | None) -> tuple[Formula, bool]:
         # Until the headers are known, two made-up columns let the rest of the formula be checked.
         others = [numbers.setdefault(column(name), len(numbers)) for name in dot or (".", "..")]
         factors = list(numbers)
-        tokens = [f"( {' + '.join(f'f{number}' for number in others)} )" if t == "." else t for t in tokens]
+        spelled = " + ".join(f"f{number}" for number in others)
+        spelled = spelled if _PLAIN_SUM.fullmatch(text) else f"( {spelled} )"
+        tokens = [spelled if token == "." else token for token in tokens]
     right = " ".join(tokens)
     groups = tuple(
         GroupTerm(_terms(text, inside, factors), by, bar == "|")
@@ -140,6 +151,15 @@ def _parse(text: str, dot: tuple[str, ...] | None) -> tuple[Formula, bool]:
 
 
 def _terms(text: str, right: str, factors: list[Expression]) -> tuple[Term, ...]:
+    if re.fullmatch(r"f\d+( \+ f\d+)*", right):
+        terms = [[], *([name] for name in dict.fromkeys(right.split(" + ")))]
+    else:
+        terms = _expanded(text, right)
+    limits.require(len(terms), limits.DESIGN_COLUMNS, "terms in the formula", "Use fewer interactions.")
+    return tuple(tuple(factors[int(name[1:])] for name in term if name != "1") for term in terms)
+
+
+def _expanded(text: str, right: str) -> list[list[str]]:
     from formulaic import Formula as Parsed
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
@@ -147,14 +167,12 @@ def _terms(text: str, right: str, factors: list[Expression]) -> tuple[Term, ...]
     try:
         _check_tree(text, DefaultFormulaParser().get_ast(right))
         parsed: Any = Parsed(right)
-        terms = [[factor.expr for factor in term.factors] for term in parsed]
+        return [[factor.expr for factor in term.factors] for term in parsed]
     except (FormulaicError, RecursionError) as error:
         reason = "two names stand side by side" if "Missing operator" in str(error) else "its syntax is off"
         raise _unreadable(
             text, f"{reason}. Join terms with + : or *, and put backticks around a header such as `speed km/h`."
         ) from None
-    limits.require(len(terms), limits.DESIGN_COLUMNS, "terms in the formula", "Use fewer interactions.")
-    return tuple(tuple(factors[int(name[1:])] for name in term if name != "1") for term in terms)
 
 
 def _check_tree(text: str, root: Any) -> None:

@@ -33,7 +33,7 @@ class PlugIn(LinearPosterior):
         self.method, self.alpha = method, 1.0
         count, width = setup.summary.factor.count, len(setup.weights.names)
         if method == "ml":
-            self.route = "Maximum likelihood: least squares by QR, with the noise variance divided by N."
+            self.route = "Maximum likelihood: least squares, with the noise variance divided by N."
             self.marginal = _least_squares(setup)
             self.variance = self.marginal.spectrum(1.0).residual / count
             if not setup.noise.is_learnt:

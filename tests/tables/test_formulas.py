@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import posterity as po
 from posterity.tables.expressions import column, parse_expression
+from posterity.tables.formula import parse_formula
 
 
 def ml(formula, data):
@@ -198,3 +199,13 @@ def test_a_fit_repeats_only_the_notes_on_its_own_columns(penguins):
     for data in (penguins, po.read(penguins)):
         assert po.fit(po.Regression("body_mass_g ~ island"), data).notes == ()
         assert "NA was read as missing in 'sex'" in po.fit(po.Regression("body_mass_g ~ sex"), data).notes[0]
+
+
+@given(
+    st.lists(st.sampled_from(["a", "b", "c_1", "f0", "I", "class", "True"]), min_size=1, max_size=6),
+    st.sampled_from(["y ~ ", "y~. +", ""]),
+)
+def test_a_plain_sum_means_what_formulaic_makes_of_it(names, start):
+    headers = ["y", "b", "other", *sorted(set(names) - {"b"})]
+    plain, bracketed = (parse_formula(start + form.format("+ ".join(names)), headers) for form in ("{}", "1 + ({})"))
+    assert (plain.response, plain.terms) == (bracketed.response, bracketed.terms)
