@@ -14,7 +14,7 @@ import pyarrow.csv
 from .cells import Cells, Input, Span
 from .dialect import Dialect, read_head, records, unpadded
 from .errors import PosterityError
-from .layout import SAMPLE_ROWS, tidy
+from .layout import SAMPLE_ROWS, Lines, tidy
 from .options import ReadOptions
 from .strings import BARE_NA
 from .text import Block, text_blocks
@@ -41,9 +41,7 @@ def read_delimited(file: Input, options: ReadOptions, size: int, span: Span | No
     return tidy(file.name, _parse_blocks(blocks, dialect, line, notes), to_the_end=not (span and span.stop))
 
 
-def _parse_blocks(
-    blocks: Iterator[Block], dialect: Dialect, line: int, notes: list[str]
-) -> Iterator[tuple[Cells, dict[int, PosterityError]]]:
+def _parse_blocks(blocks: Iterator[Block], dialect: Dialect, line: int, notes: list[str]) -> Iterator[Lines]:
     rest = b""
     for block in blocks:
         if len(rest) > _LONGEST_CELL:

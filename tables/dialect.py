@@ -102,6 +102,9 @@ def _separator(name: str, lines: list[str]) -> str:
     unquoted = re.sub(_QUOTED, "", sample)
     present = [mark for mark in ",;\t|" if mark in unquoted]
     if len(present) > 1:
+        even = [mark for mark in present if len({line.count(mark) for line in unquoted.split("\n")[:-1]}) == 1]
+        if len(even) == 1:
+            return even[0]
         from clevercsv import Detector
 
         found = Detector().detect(sample.replace("\0", ""), delimiters=present)

@@ -16,10 +16,15 @@ from .options import ReadOptions
 from .strings import BLANKS, among, blank_out, flags, plain_values, trim
 
 MANY = 20
+# Every number and date matches this, and few labels do. It is written for both Python and Arrow.
+MAY_BE_A_VALUE = (
+    r"(?i)^[^a-z]*(?:\d|inf(?:inity)?$|(?:US|R)\$|USD|EUR|GBP|CHF)"
+    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
+)
 _NO_VALUE = {None, *BLANKS}
 _GLANCE = 64
 # A number whose point cannot be a separator of thousands.
-_ONLY_POINT = r"^[-+]?(?:(?:0\d*|\d{4,})?\.|\d+\.(?:\d{0,2}|\d{4,})(?:\D|$))"
+_ONLY_POINT = re.compile(r"^[-+]?(?:(?:0\d*|\d{4,})?\.|\d+\.(?:\d{0,2}|\d{4,})(?:\D|$))")
 _FLOAT_DIGITS = 15
 _ONE = pa.scalar(1, pa.int32())
 
@@ -87,8 +92,11 @@ def _plain_kinds(glance: list[str]) -> list[pa.DataType]:
 def _examine_plain(text: pa.Array, where: Callable[[int], str]) -> tuple[Evidence, pa.Array] | None:
     """The quick way through a clean column, which leads to the same reading as the thorough one."""
     glance = {at: cell for at, cell in enumerate(text[:_GLANCE].to_pylist()) if cell not in _NO_VALUE}
-    kinds = _plain_kinds(list(glance.values()))
-    if not kinds or (values := plain_values(text, *kinds)) is None:
+    decimal = "," if "," in "".join(glance.values()) else "."
+    pointed = {at: cell.replace(decimal, ".") for at, cell in glance.items()}
+    decisive = next((at for at, cell in pointed.items() if _ONLY_POINT.match(cell)), None)
+    kinds = _plain_kinds(list(pointed.values()))
+    if not kinds or (decimal == "," and decisive is None) or (values := plain_values(text, kinds, decimal)) is None:
         return None
     gaps: set[str] = set()
     if values.null_count > text.null_count:
@@ -118,13 +126,12 @@ def _examine_plain(text: pa.Array, where: Callable[[int], str]) -> tuple[Evidenc
     if pa.types.is_integer(values.type):
         evidence.counts["whole"] = filled
         return None if _has_codes(text) else (evidence, values)
-    decisive = (at for at, each in glance.items() if re.match(_ONLY_POINT, each))
-    if (position := next(decisive, None)) is not None:
-        evidence.first["only ."] = cell(position)
+    if decisive is not None:
+        evidence.first[f"only {decimal}"] = cell(decisive)
     elif pc.match_substring_regex(text, r"^[-+]?\d{16,}$|^\+\d+$").true_count:
         return None
     else:
-        record("only .", _ONLY_POINT)
+        record("only .", _ONLY_POINT.pattern)
         record("either .", r"^[-+]?[1-9]\d{0,2}\.\d{3}(?:\D|$)")
     return evidence, values
 
@@ -158,7 +165,7 @@ def _examine_distinct(encoded: pa.DictionaryArray, options: ReadOptions, where: 
     evidence.counts["blank"] = len(codes) - evidence.counts["filled"]
     evidence.counts["boolean"] = int(weights[filled & flags(among(pc.ascii_lower(cells), ("true", "false")))].sum())
     number = date = np.zeros(len(cells), bool)
-    if _matching(cells, r"\d|(?i:^.?inf(?:inity)?$)").any():
+    if _matching(cells, MAY_BE_A_VALUE).any():
         point, comma = (filled & _matching(cells, PATTERNS[mark]) for mark in ".,")
         number = point | comma
         if number.any():

@@ -25,6 +25,9 @@ TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|ge
 # Also everyday labels, so these mark a footer only below an empty row.
 _AVERAGE = re.compile(r"(?i)(?:average|mean):?")
 
+# Rows, with the errors of their lines that had one cell only, which stand unless the line is a footer.
+type Lines = tuple[Cells, dict[int, PosterityError]]
+
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     """The position of the column names among the first rows of a sheet, or None if they are all empty."""
@@ -99,12 +102,9 @@ def title_note(name: str, unit: str, rows: Sequence[Sequence[str]], number: int)
     return [f"The header is {unit} {number} of {name}, and {skipped}; {option('header', 1)} moves it."]
 
 
-def tidy(
-    name: str, blocks: Iterator[tuple[Cells, dict[int, PosterityError]]], to_the_end: bool = True
-) -> Iterator[Cells]:
+def tidy(name: str, blocks: Iterator[Lines], to_the_end: bool = True) -> Iterator[Cells]:
     """The data rows among the rows under a header. The last run carries the notes on the others.
 
-    Each block comes with the errors of its lines that had one cell only, which stand unless the line is a footer.
     Blocks that do not go `to_the_end` of their file have no footer.
     """
     skipped: dict[str, tuple[int, float]] = {}
@@ -135,23 +135,30 @@ def tidy(
                 raise error
         return cells
 
-    held, errors = next(blocks)
-    for cells, later_errors in blocks:
-        if len(cells.numbers) <= _FOOTER_ROWS or _empty_rows(list(cells.columns.values())).all():
-            columns = {key: pa.concat_arrays([held.columns[key], cells.columns[key]]) for key in held.columns}
-            held = replace(
-                held, columns=columns, numbers=np.concatenate([held.numbers, cells.numbers]), done=cells.done
-            )
-            errors |= later_errors
-        else:
-            yield cleaned(held, errors, last=False)
-            held, errors = cells, later_errors
-    cells = cleaned(held, errors, last=to_the_end)
+    # The last run must hold all of any footer, so a run is let go only once enough rows are known to follow it.
+    held, later = next(blocks), []
+    for block in blocks:
+        later.append(block)
+        enough = sum(len(cells.numbers) for cells, _ in later) > _FOOTER_ROWS
+        if enough and not _empty_rows(list(block[0].columns.values())).all():
+            yield cleaned(*held, last=False)
+            held, later = _joined(later), []
+    cells = cleaned(*_joined([held, *later]), last=to_the_end)
     notes = [
         f"Skipped {counted(count, what)} in {name}, {'the first ' * (count > 1)}at {cells.unit} {first}."
         for what, (count, first) in skipped.items()
     ]
     yield replace(cells, notes=cells.notes + notes)
+
+
+def _joined(blocks: list[Lines]) -> Lines:
+    if len(blocks) == 1:
+        return blocks[0]
+    runs = [cells for cells, _ in blocks]
+    columns = {header: pa.concat_arrays([run.columns[header] for run in runs]) for header in runs[0].columns}
+    numbers = np.concatenate([run.numbers for run in runs])
+    errors = {number: error for _, found in blocks for number, error in found.items()}
+    return replace(runs[0], columns=columns, numbers=numbers, done=runs[-1].done), errors
 
 
 def _empty_rows(columns: list[pa.Array]) -> np.ndarray:

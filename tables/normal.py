@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,14 @@ import pandas as pd
 import pyarrow as pa
 
 from .errors import PosterityError, listed
-from .evidence import examine
+from .evidence import MAY_BE_A_VALUE, examine
 from .limits import LEVELS
 from .options import ReadOptions
 from .readings import Context, Reading, convert, decide
 
 type Values = np.ndarray | pd.api.extensions.ExtensionArray
 
-_MAY_BE_A_VALUE = re.compile(
-    r"(?i)^\W*(?:\d|inf$|true\s*$|false\s*$|(?:US|R)\$|USD|EUR|GBP|CHF)|^$|^\s|\s$|[^\0-\x7f]|\d{4}"
-)
+_NEEDS_A_LOOK = re.compile(rf"{MAY_BE_A_VALUE}|^(?:true|false|)$|^\s|\s$|[^\0-\x7f]")
 _FLOAT, _TEXT = pa.float64(), pd.StringDtype("pyarrow", np.nan)
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -37,9 +35,9 @@ def spell(value: Any, decimal: str | None = None) -> str | None:
         return value
     if isinstance(value, bool | np.bool_):
         return str(value)
-    if isinstance(value, Integral):
+    if isinstance(value, (int, np.integer)):
         return str(int(value))
-    if isinstance(value, Real | Decimal):
+    if isinstance(value, (float, Real, Decimal)):
         number = float(value)
         if number != number:
             return None
@@ -164,7 +162,7 @@ def _as_text(values: Values, name: str, options: ReadOptions, where: Callable[[i
 
 def _are_words(distinct: pa.Array) -> bool:
     """A quick yes for a few plain labels, which need no closer look."""
-    return 0 < len(distinct) <= 200 and not any(map(_MAY_BE_A_VALUE.search, distinct.to_pylist()))
+    return 0 < len(distinct) <= 200 and not any(map(_NEEDS_A_LOOK.search, distinct.to_pylist()))
 
 
 def _categories(encoded: pa.DictionaryArray, name: str) -> tuple[pd.Categorical, list[str]]:

@@ -13,7 +13,7 @@ from .errors import listed
 from .evidence import MANY, Cell, Evidence
 from .numerals import parse_numbers
 from .options import ReadOptions, option
-from .strings import BARE_NA, BLANKS, GAPS, among, blank_out, plain_values, trim
+from .strings import BARE_NA, BLANKS, GAPS, among, blank_out, has_point, plain_values, trim
 
 type Kind = Literal["integer", "number", "boolean", "date", "text"]
 AS_LABELS = " If the column holds labels, write C("  # The last remedy for a column, which needs a formula.
@@ -224,10 +224,13 @@ _TYPES = {"integer": pa.int64(), "number": pa.float64(), "date": pa.timestamp("u
 def convert(text: pa.Array, reading: Reading, examined: pa.Array | None = None) -> pa.Array:
     """The cells' values. `examined` is what `examine` has already made of them, if anything."""
     encoded, plain = (examined, None) if isinstance(examined, pa.DictionaryArray) else (None, examined)
-    if (kind := _TYPES.get(reading.kind)) and reading.style != ",":
+    if kind := _TYPES.get(reading.kind):
+        decimal = "," if reading.style == "," else "."
         if plain is None:
             given = reading.missing.difference(BLANKS)
-            plain = plain_values(blank_out(text, among(text, given)) if given else text, kind)
+            plain = plain_values(blank_out(text, among(text, given)) if given else text, [kind], decimal)
+        elif decimal == "," and has_point(text):
+            plain = None  # Its points were taken for decimal ones.
         if plain is not None:
             return plain if plain.type == kind else plain.cast(kind, safe=False)
     if encoded is None:

@@ -1,5 +1,6 @@
 """Columns of text in Arrow: their gaps, their stray spaces, and the values that Arrow itself can read in them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -45,15 +46,24 @@ def trim(text: pa.Array) -> pa.Array:
     return pc.utf8_normalize(pc.replace_substring(text, "\xa0", " "), "NFC")
 
 
-def plain_values(text: pa.Array, *kinds: pa.DataType) -> pa.Array | None:
+def has_point(text: pa.Array) -> bool:
+    return bool(pc.match_substring(text, ".").true_count)
+
+
+def plain_values(text: pa.Array, kinds: Sequence[pa.DataType], decimal: str = ".") -> pa.Array | None:
     """Arrow's own conversion to the first of some types that takes every cell, with null for a gap."""
+    if decimal == ",":
+        # A lone comma would pass for the point that stands for a gap.
+        if has_point(text) or among(text, (",",)).true_count:
+            return None
+        text = pc.replace_substring(text, ",", ".")
     values = _cast(text, kinds)
     if values is None and (gaps := among(text, BLANKS)).true_count:
         return _cast(blank_out(text, gaps), kinds)
     return values
 
 
-def _cast(text: pa.Array, kinds: tuple[pa.DataType, ...]) -> pa.Array | None:
+def _cast(text: pa.Array, kinds: Sequence[pa.DataType]) -> pa.Array | None:
     for kind in kinds:
         with suppress(pa.ArrowInvalid):
             # A cast that fails still visits every cell, and slowly, so a few go first.

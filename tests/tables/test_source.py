@@ -95,6 +95,12 @@ def test_one_text_file_is_shared_out_wherever_its_lines_can_be_found(tmp_path, e
     assert (len(open_source(path).jobs(len, ["x"])) > 3) == ("\n" in end and encoding != "utf-16")
 
 
+def test_long_lines_are_read_in_chunks_too(tmp_path):
+    (path := tmp_path / "wide.csv").write_text("x,g\n" + f"1,{'a' * 400}\n" * 600 + "\nSource: the lab\n")
+    assert_same_as_in_memory(path)
+    assert max(open_source(path).map(len, ["x"])) < 250
+
+
 def test_a_stream_is_loaded_whole_however_large():
     assert isinstance(open_source(io.StringIO("\n".join(["x,g,day", *ROWS]))), Table)
 
