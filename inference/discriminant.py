@@ -18,6 +18,7 @@ from .posterior import Draws, Evidence, LeftOut, Posterior, Request, Target
 from .softmax import first_at
 
 _NEGLIGIBLE = 1e-10
+_ALONE = 1e-8
 
 
 def solve(model: Discriminant, rows: Rows, request: Request) -> Posterior:
@@ -31,6 +32,19 @@ def solve(model: Discriminant, rows: Rows, request: Request) -> Posterior:
 
 def restore(model: Discriminant, state: Mapping[str, Any], rows: Rows | None) -> Posterior:
     return LeastSquares(DiscriminantSetup.restore(state["setup"]))
+
+
+def _projected(basis: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a triangle of unit columns: the map to orthonormal ones with the same span, and the targets along those."""
+    from scipy.linalg.lapack import dtrtri
+
+    if len(basis) >= (width := basis.shape[1]):
+        inverse, is_singular = dtrtri(basis[:width])
+        if not is_singular and abs(inverse).max() * width**1.5 < 1 / _NEGLIGIBLE:  # No singular value is negligible.
+            return inverse, targets[:width]
+    left, values, right = np.linalg.svd(basis, full_matrices=False)
+    kept = values > _NEGLIGIBLE * values[0]
+    return (right[kept] / values[kept, None]).T, left[:, kept].T @ targets
 
 
 class LeastSquares(Posterior):
@@ -47,15 +61,13 @@ class LeastSquares(Posterior):
         self.target = Target("labels", (design.outcome.label,), design.outcome.levels or ())
         self.parameter_count = width * (len(self.target.classes) - 1)
         basis, targets = np.hsplit(setup.factor.triangle, [width])
-        lengths = np.linalg.norm(basis, axis=0)
-        lengths[lengths == 0] = 1.0
-        left, values, right = np.linalg.svd(basis / lengths, full_matrices=False)
-        kept = values > _NEGLIGIBLE * values[0]
+        self.lengths = np.linalg.norm(basis, axis=0)
+        self.lengths[self.lengths == 0] = 1.0
         # basis @ whitening has orthonormal columns, on which the weights are plain projections.
-        self.values, self.whitening = values[kept], (right[kept] / values[kept, None] / lengths).T
-        self.projections = left[:, kept].T @ targets
+        whitening, self.projections = _projected(basis / self.lengths, targets)
+        self.whitening = whitening / self.lengths[:, None]
         self.weights = self.whitening @ self.projections
-        if len(self.values) < width:
+        if len(self.projections) < width:
             self.notes = ("Some terms are constant or collinear, so the weights are the smallest that fit as well.",)
 
     def estimates(self) -> pd.Series:
@@ -103,11 +115,13 @@ class LeastSquares(Posterior):
         for block, matrix in self.setup.design.blocks(part):
             white = matrix @ self.whitening
             slack = 1 - (white**2).sum(axis=1, keepdims=True)
+            errors, alone = (
+                (targets[block] - white @ self.projections) / np.maximum(slack, _ALONE),
+                slack[:, 0] <= _ALONE,
+            )
             # A row of leverage 1 alone fixes one direction of the weights, and that direction leaves with it.
-            direction = white / self.values**2
-            with np.errstate(divide="ignore", invalid="ignore"):
-                alone = direction @ self.projections / (direction * white).sum(axis=1, keepdims=True)
-                errors = np.where(slack > 1e-8, (targets[block] - white @ self.projections) / slack, alone)
+            direction = white[alone] @ self.whitening.T * self.lengths
+            errors[alone] = direction * self.lengths @ self.weights / (direction**2).sum(axis=1, keepdims=True)
             log_proba[np.arange(block.start, block.stop), (targets[block] - errors).argmax(axis=1)] = 0.0
         return LeftOut(np.full(len(part), np.nan), np.nan, "exact", log_proba=log_proba)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 # Multiplying out |W (x - m)|² loses as many times the rounding error as its terms are large. Past this it is not done.
 MOST_CANCELLED = 1e5
-_WIDEST_EXPANDED = 100  # With more columns, their products take more room than the processor's cache has.
+_WIDE = 100  # Past this many columns, one Gaussian at a time is work enough, and their pairs outgrow the cache.
 _TILE_VALUES, _LEAST_ROWS = 2**16, 256
 
 
@@ -18,9 +18,9 @@ class Distances(ABC):
     shape: tuple[int, ...]  # Batch x classes.
     depth = 1  # The values worked out for each one that is kept.
 
-    @abstractmethod
     def lift(self, x: np.ndarray) -> np.ndarray:
         """What the whole batch needs of some rows."""
+        return x
 
     @abstractmethod
     def at(self, lifted: np.ndarray, batch: slice) -> np.ndarray: ...
@@ -54,7 +54,7 @@ def distances_from(
 
     Args:
         means: Batch x classes x columns.
-        whitening: Triangles, as batch x groups x blocks x size x size: the layout of a `Scatter`'s sums.
+        whitening: Lower or upper triangles, as batch x groups x blocks x size x size: the layout of a `Scatter`'s sums.
         scale: For all the Gaussians.
         offsets: For each.
         magnified: How many times over an error in a distance will count in a log density.
@@ -65,9 +65,11 @@ def distances_from(
     centres, most = whitening @ means[..., None], MOST_CANCELLED / magnified
     if groups < classes and blocks == 1 and (centres**2).sum(axis=-2).max() < most:
         return _Shared(whitening[:, 0, 0], centres[:, :, 0, :, 0], scale, offsets, is_relative)
+    if size > _WIDE:
+        return _Wide(means[:, :, 0], whitening[:, :, 0], scale, offsets)
     maps = np.empty((count, classes, blocks, size, size + 1))
     maps[..., :-1], maps[..., -1:] = whitening, -centres
-    if blocks and size <= min(_WIDEST_EXPANDED, 4 * count * classes):
+    if blocks and size <= 4 * count * classes:
         forms = maps.mT.copy() @ maps  # The copy spares NumPy's symmetric product, which is slow on small matrices.
         squares = forms.diagonal(0, -2, -1)[..., :-1] * (means**2 + whitening.diagonal(0, -2, -1) ** -2)
         if squares.sum(axis=-1).max() < most:
@@ -100,23 +102,46 @@ class _Whitened(Distances):
         return found.reshape(*offsets.shape, rows)
 
 
+class _Wide(Distances):
+    """One Gaussian at a time, with no work on the empty half of its triangle."""
+
+    def __init__(self, means: np.ndarray, whitening: np.ndarray, scale: float, offsets: np.ndarray | float) -> None:
+        self.shape, self.means, self.scale, self.is_lower = means.shape[:2], means, scale, _is_lower(whitening)
+        self.whitening = np.broadcast_to(whitening, (*self.shape, *whitening.shape[2:]))
+        self.offsets = np.broadcast_to(offsets, self.shape)
+
+    def at(self, lifted: np.ndarray, batch: slice) -> np.ndarray:
+        from scipy.linalg.blas import dtrmm
+
+        means, whitening = self.means[batch], self.whitening[batch]
+        found = np.empty((*means.shape[:2], lifted.shape[1]))
+        for each in np.ndindex(means.shape[:2]):
+            gaps = (lifted - means[each][:, None]).T  # Transposed, since BLAS reads by columns.
+            white = dtrmm(1.0, whitening[each].T, gaps, side=1, lower=not self.is_lower, overwrite_b=True)
+            found[each] = np.einsum("nd,nd->n", white, white)
+        return self.scale * found + self.offsets[batch, :, None]
+
+
 class _Shared(Distances):
     """Under one covariance, the classes differ only by terms that are linear in x."""
+
+    wide: _Wide | None = None
 
     def __init__(
         self, whitening: np.ndarray, centres: np.ndarray, scale: float, offsets: np.ndarray | float, is_relative: bool
     ) -> None:
         self.shape, self.whitening, self.scale = centres.shape[:2], None if is_relative else whitening, scale
-        constants = offsets + scale * (centres**2).sum(axis=-1)
-        self.weights = np.concatenate([-2 * scale * centres @ whitening, constants[..., None]], axis=-1)
-
-    def lift(self, x: np.ndarray) -> np.ndarray:
-        return _with_ones(x, 1, len(x))[0]
+        self.slopes, self.constants = -2 * scale * centres @ whitening, offsets + scale * (centres**2).sum(axis=-1)
+        if not is_relative and whitening.shape[-1] > _WIDE:
+            self.wide = _Wide(np.zeros(centres[:, :1].shape), whitening[:, None], scale, 0.0)
 
     def at(self, lifted: np.ndarray, batch: slice) -> np.ndarray:
-        found = _applied(self.weights[batch], lifted)
-        if self.whitening is not None:
-            white = _applied(self.whitening[batch], lifted[:-1])
+        found = _applied(self.slopes[batch], lifted)
+        found += self.constants[batch, :, None]
+        if self.wide is not None:
+            found += self.wide.at(lifted, batch)
+        elif self.whitening is not None:
+            white = _applied(self.whitening[batch], lifted)
             found += self.scale * np.einsum("bdn,bdn->bn", white, white)[:, None]
         return found
 
@@ -151,6 +176,10 @@ class Expanded(Distances):
 def _applied(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
     """A stack of matrices times one, as a single product."""
     return (matrices.reshape(-1, len(right)) @ right).reshape(*matrices.shape[:2], right.shape[1])
+
+
+def _is_lower(triangles: np.ndarray) -> bool:
+    return not np.triu(triangles.any(axis=(0, 1)), 1).any()
 
 
 def _with_ones(x: np.ndarray, blocks: int, size: int) -> np.ndarray:

@@ -132,7 +132,9 @@ class Features:
         """Features x rows: the numbers less their origin, then each label's position. A gap is NaN."""
         numbers = [each.values(table, self.states) for each in self.numbers]
         labels = [each.values(table, self.states) for each in self.labels]
-        step = max(least, _BLOCK_VALUES // max(len(numbers) + len(labels), self.class_count))
+        # Each column costs a call for each block, so a wide table's blocks stay long.
+        width = max(min(len(numbers) + len(labels), 24), self.class_count)
+        step = max(least, _BLOCK_VALUES // width)
         for start in range(0, len(table), step):
             rows = slice(start, min(start + step, len(table)))
             x = np.empty((len(numbers) + len(labels), rows.stop - start))

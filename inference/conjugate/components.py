@@ -14,7 +14,7 @@ from ..mahalanobis import MOST_CANCELLED, Distances, distances_from
 
 _FARTHEST = 1e100  # In standard deviations. Past it a square would overflow, and no probability can change any more.
 _SINGULAR = 1e-10
-_GAP_VALUES = 2**20
+_GAP_VALUES, _FACTOR_VALUES = 2**20, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,12 +163,15 @@ class Components:
         """All the columns of a class have one power, so their factors multiply before a single logarithm is taken."""
         if self._quadratics is None:
             return self._with_gaps(x)
-        power, powers = self.shape.power, np.ones((3, x.shape[1]))
-        total, factor = np.full((2, self.classes, x.shape[1]), float(power is not None))
-        for values, quadratic in zip(x, self._quadratics, strict=True):
-            np.square(values, out=powers[0])
-            powers[1] = values
-            (np.add if power is None else np.multiply)(total, np.matmul(quadratic, powers, out=factor), out=total)
+        power, powers = self.shape.power, np.empty((len(x), 3, x.shape[1]))
+        np.square(x, out=powers[:, 0])
+        powers[:, 1], powers[:, 2] = x, 1.0
+        join: np.ufunc = np.add if power is None else np.multiply
+        total = np.full((self.classes, x.shape[1]), float(join.identity))
+        step = max(1, _FACTOR_VALUES // max(total.size, 1))
+        for start in range(0, len(x), step):
+            factors = self._quadratics[start : start + step] @ powers[start : start + step]
+            join(total, join.reduce(factors) if len(factors) > 1 else factors[0], out=total)
         if power is not None:
             np.log(total, out=total)
             total *= power[:, None]

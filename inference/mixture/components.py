@@ -119,7 +119,7 @@ class Components:
         moments, log_likelihood = np.zeros((len(self), count, width + 1, width + 1)), np.zeros(len(self))
         shift = moments + np.eye(width + 1)  # From [x, 1] to [x - mean, 1].
         shift[..., :-1, -1] = -self.mean
-        for batch, _, lifted, shares in terms.tiles(points):
+        for batch, rows, lifted, shares in terms.tiles(points):
             top = exponentiate(shares)
             if rng is None:
                 totals = shares.sum(axis=1)
@@ -130,7 +130,7 @@ class Components:
             if isinstance(terms, Expanded):
                 moments[batch] += terms.moments(shares, lifted)
             else:
-                gaps = shift[batch] @ lifted
+                gaps = shift[batch] @ np.vstack([points[:, rows], np.ones(shares.shape[-1])])
                 moments[batch] += (gaps * shares[:, :, None]) @ gaps.mT
         if isinstance(terms, Expanded):
             # With the most that rounding can take off the squares put back, the scatter stays positive.

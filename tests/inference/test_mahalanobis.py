@@ -9,12 +9,15 @@ from posterity.inference.mahalanobis import distances_from
 from posterity.inference.softmax import first_at, picked
 
 
-@pytest.mark.parametrize("apart", [1, 1e6])
-@pytest.mark.parametrize(("groups", "blocks", "size"), [(1, 1, 4), (3, 1, 4), (3, 4, 1), (1, 1, 1), (3, 1, 110)])
-def test_distances_keep_their_digits_however_far_apart_the_means_are(groups, blocks, size, apart):
+@pytest.mark.parametrize(("apart", "is_upper"), [(1, False), (1, True), (1e6, False)])
+@pytest.mark.parametrize(
+    ("groups", "blocks", "size"), [(1, 1, 4), (3, 1, 4), (3, 4, 1), (1, 1, 1), (3, 1, 110), (1, 1, 110)]
+)
+def test_distances_keep_their_digits_however_far_apart_the_means_are(groups, blocks, size, apart, is_upper):
     rng, count = np.random.default_rng(0), 2 if size > 4 else 100
     means = apart * rng.normal(size=(3, blocks * size)) + rng.normal(size=(count, 3, blocks * size))
     whitening = np.tril(rng.normal(size=(count, groups, blocks, size, size))) / size + 4 * np.eye(size)
+    whitening = whitening.mT if is_upper else whitening
     x = (means[0, rng.integers(3, size=300)] + rng.normal(size=(300, blocks * size))).T
     offsets, expected = rng.normal(size=(count, 3)), np.empty((count, 3, 300))
     for at, k in np.ndindex(count, 3):

@@ -343,3 +343,13 @@ def test_a_discriminants_factor_is_that_of_the_basis_and_every_indicator(formula
     whole = np.hstack([setup.design.whole(fit.rows.table), np.eye(3)[data.y]])
     assert len(setup.factor.triangle) == min(whole.shape)
     np.testing.assert_allclose(setup.factor.triangle.T @ setup.factor.triangle, whole.T @ whole, atol=1e-8)
+
+
+@pytest.mark.parametrize("columns", [11, 30])
+def test_a_discriminant_with_no_spare_rows_leaves_each_out_by_the_shortest_weights(columns):
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(12, columns))).add_prefix("x").assign(y=[0, 1, 2] * 4)
+    fit = po.fit(po.Discriminant("y ~ ."), data)
+    basis, targets = fit.posterior.setup.design.whole(fit.rows.table), np.eye(3)[data.y]
+    basis = basis / np.linalg.norm(basis, axis=0)
+    refits = [basis[i] @ np.linalg.pinv(np.delete(basis, i, 0)) @ np.delete(targets, i, 0) for i in range(12)]
+    assert fit.sampled_left_out.log_proba.argmax(axis=1).tolist() == np.argmax(refits, axis=1).tolist()
