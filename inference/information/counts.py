@@ -1,14 +1,14 @@
 """Mutual information between discrete columns, less what chance alone would show."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import entr, gammaln
+from scipy.special import digamma, gammaln
 
 from .observations import Column, fused
 
-_MOST_DRAWN_CELLS = 5_000
-_DRAWS = 500
+_MOST_CELLS = 5_000
 
 
 def counted_information(x: Column, y: Column, adjust: bool = True) -> float:
@@ -49,17 +49,30 @@ def with_prior(counts: np.ndarray) -> np.ndarray:
     return counts + max(counts.shape) / counts.size
 
 
-def table_of(x: Column, y: Column) -> np.ndarray:
-    return np.bincount(x.codes * y.levels + y.codes, minlength=x.levels * y.levels).reshape(x.levels, y.levels)
+def table_of(columns: Sequence[Column]) -> np.ndarray:
+    """The count of every combination."""
+    shape = tuple(column.levels for column in columns)
+    cells = np.ravel_multi_index([column.codes for column in columns], shape)
+    return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
 
 def counted_error(x: Column, y: Column, estimate: float) -> float:
     """How far the posterior lies from an estimate, in root mean square; for a very large table, a standard error."""
-    if x.levels * y.levels > _MOST_DRAWN_CELLS:
+    if x.levels * y.levels > _MOST_CELLS:
         both = fused([x, y])
         terms = np.log(both.counts[both.codes] / x.counts[x.codes] / y.counts[y.codes])
         return math.sqrt((terms.var() + 1 / len(x)) / len(x))
-    counts = table_of(x, y)
-    p = np.random.default_rng(0).dirichlet(with_prior(counts).ravel(), _DRAWS).reshape(-1, *counts.shape)
-    drawn = entr(p.sum(1)).sum(1) + entr(p.sum(2)).sum(1) - entr(p).sum((1, 2))
-    return math.sqrt(np.mean((drawn - estimate) ** 2))
+    cells = with_prior(table_of([x, y]))
+    total, first, second = cells.sum(), cells.sum(axis=1), cells.sum(axis=0)
+    mean = _mean_entropy(first) + _mean_entropy(second) - _mean_entropy(cells)
+    # The delta method, and the variance of the chi-squared term that is all that is left under independence.
+    terms = np.log(cells * total / np.outer(first, second))
+    spread = np.average((terms - np.average(terms, weights=cells)) ** 2, weights=cells) / (total + 1)
+    chance = (x.levels - 1) * (y.levels - 1) / (2 * (total + 1) * (total + 2))
+    return math.sqrt((mean - estimate) ** 2 + spread + chance)
+
+
+def _mean_entropy(concentration: np.ndarray) -> float:
+    """Of a table whose cells are Dirichlet."""
+    total = concentration.sum()
+    return float(digamma(total + 1) - np.vdot(concentration, digamma(concentration + 1)) / total)

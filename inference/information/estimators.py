@@ -32,7 +32,7 @@ def shared(x: Columns, y: Columns, adjust: bool = True, with_error: bool = False
     if not x or not y:
         return Shared(0.0, 0.0, 0.0)
     x, y = ([fused(side)] if all(each.is_discrete for each in side) else side for side in (x, y))
-    if len(x) == len(y) == 1:
+    if len(x) == len(y) == 1 and not (x[0].is_discrete and y[0].is_discrete):
         x, y = _canonical(x[0], y[0])
     first, second = fused(x), fused(y)
     most, count = min(first.entropy, second.entropy), len(first)
@@ -95,7 +95,7 @@ def _pooled(first: Column, second: Column) -> Column:
         values = np.concatenate([first.values[first.codes], second.values[second.codes]])
         return Column.of_numbers(values, first.declared_discrete)
     texts = [np.array([label_text(value) for value in each.values], object)[each.codes] for each in (first, second)]
-    return Column.of(pd.Series(np.concatenate(texts), dtype="category"))
+    return Column.of(pd.Categorical(np.concatenate(texts)))
 
 
 def _is_recoding(x: Column, y: Column) -> bool:

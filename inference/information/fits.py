@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, digamma, entr
+from scipy.special import entr
 
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.read import as_table
@@ -151,4 +151,6 @@ def _standard_entropy(nu: np.ndarray | None) -> Any:
     """Of Gaussian or Student-t noise with a scale of 1."""
     if nu is None:
         return 0.5 * math.log(2 * math.pi * math.e)
-    return (nu + 1) / 2 * (digamma((nu + 1) / 2) - digamma(nu / 2)) + 0.5 * np.log(nu) + betaln(nu / 2, 0.5)
+    from scipy import stats
+
+    return stats.t.entropy(nu)

@@ -13,6 +13,7 @@ from scipy.special import entr
 
 from ...tables.errors import PosterityError, counted
 from ...tables.read import as_table
+from ...tables.table import Values, column_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +27,22 @@ class Column:
     declared_discrete: bool | None = None
 
     @classmethod
-    def of(cls, series: pd.Series, discrete: bool | None = None) -> "Column":
-        if isinstance(series.dtype, pd.CategoricalDtype):
+    def of(cls, values: Values, discrete: bool | None = None) -> "Column":
+        """From a selected column's own array."""
+        if isinstance(values, pd.Categorical):
             # By first appearance would make estimates depend on the order of the rows.
-            used = cls.of_numbers(series.cat.codes.to_numpy())
-            return replace(used, values=series.cat.categories.to_numpy()[used.values], is_ordered=False)
-        if series.dtype.kind == "M":
-            return cls.of_numbers((series - pd.Timestamp(0)).dt.total_seconds().to_numpy() / 86_400, discrete)
-        return cls.of_numbers(series.to_numpy(bool if series.dtype.kind == "b" else None), discrete)
+            return cls.of_codes(values.codes, values.categories.to_numpy(), is_ordered=False)
+        if values.dtype.kind == "M":
+            return cls.of_numbers((np.asarray(values) - np.datetime64(0, "s")) / np.timedelta64(1, "D"), discrete)
+        return cls.of_numbers(np.asarray(values, bool if values.dtype.kind == "b" else None), discrete)
+
+    @classmethod
+    def of_codes(
+        cls, codes: np.ndarray, values: np.ndarray, is_ordered: bool, discrete: bool | None = None
+    ) -> "Column":
+        """From positions in some sorted values, not all of which need occur. Counting is quicker than sorting."""
+        counts = np.bincount(codes, minlength=len(values))
+        return cls(values[counts > 0], (np.cumsum(counts > 0) - 1)[codes], counts[counts > 0], is_ordered, discrete)
 
     @classmethod
     def of_numbers(cls, numbers: np.ndarray, discrete: bool | None = None) -> "Column":
@@ -52,12 +61,15 @@ class Column:
         """Labels are. So are numbers that repeat enough for a table of two such columns to be well filled."""
         if not self.is_ordered or self.declared_discrete is not None:
             return not self.is_ordered or bool(self.declared_discrete)
-        return self.levels <= max(2, min(len(self) / 2, 10), math.sqrt(len(self)) / 3)
+        return self.levels <= most_discrete_levels(len(self))
 
     @cached_property
     def entropy(self) -> float:
         """Of the observed frequencies."""
         return float(entr(self.counts / len(self)).sum())
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return self.of_codes(self.codes[rows], self.values, self.is_ordered, self.declared_discrete)
 
     def reversed(self) -> "Column":
         return replace(self, values=self.values[::-1], codes=self.levels - 1 - self.codes, counts=self.counts[::-1])
@@ -73,6 +85,10 @@ class Observed:
 
     def __repr__(self) -> str:
         return f"<{counted(len(self.frame), 'observation')} of {counted(self.frame.shape[1], 'column')}>"
+
+
+def most_discrete_levels(rows: int) -> float:
+    return max(2, min(rows / 2, 10), math.sqrt(rows) / 3)
 
 
 def observed(values: Any, discrete: bool | None = None) -> Observed:
@@ -114,12 +130,19 @@ def complete_columns(*samples: Any) -> list[list[Column]]:
         raise PosterityError("No row is complete, so there is nothing to estimate from.")
     if gaps.any():
         warnings.warn(f"Left out {gaps.sum():,} of {counted(len(gaps), 'row')} for missing values.", stacklevel=4)
-    return [[Column.of(series[~gaps], part.discrete) for _, series in part.frame.items()] for part in parts]
+    return [
+        [Column.of(column_values(part.frame, at)[~gaps], part.discrete) for at in range(part.frame.shape[1])]
+        for part in parts
+    ]
 
 
 def fused(columns: Sequence[Column]) -> Column:
     """Several columns as one of labels, with a label for each combination that occurs."""
     joined = columns[0]
     for column in columns[1:]:
-        joined = replace(Column.of_numbers(joined.codes * column.levels + column.codes), is_ordered=False)
+        cells, count = joined.codes * column.levels + column.codes, joined.levels * column.levels
+        if count <= 4 * len(cells):
+            joined = Column.of_codes(cells, np.arange(count), is_ordered=False)
+        else:
+            joined = replace(Column.of_numbers(cells), is_ordered=False)
     return joined

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from ...tables import columns, limits
-from ...tables.errors import PosterityError
-from .estimate import check_count, check_number
+from ...tables.errors import PosterityError, check_count
+from .estimate import check_number
 
 _MOST_COUNTED = 10_000
 

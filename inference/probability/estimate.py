@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ...tables.errors import PosterityError
+from ...tables.errors import PosterityError, check_count
 
 EXACT, QUADRATURE, MONTE_CARLO = "exact", "quadrature", "Monte Carlo"
 
@@ -58,12 +58,6 @@ class Estimate(NDArrayOperatorsMixin):
             return f"{self.value:.7g} ({self.method})"
         digits = 2 + max(0, math.floor(math.log10(abs(self.value) or self.error)) - math.floor(math.log10(self.error)))
         return f"{format(self.value, f'#.{digits}g').rstrip('.')} ± {self.error:.2g} ({self.method})"
-
-
-def check_count(name: str, value: object, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise PosterityError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    return int(value)
 
 
 def check_number(name: str, value: object) -> float:

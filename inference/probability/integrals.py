@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ...tables import limits
-from ...tables.errors import NotAvailable, PosterityError
-from .estimate import EXACT, MONTE_CARLO, QUADRATURE, Estimate, check_count, generator
+from ...tables.errors import NotAvailable, PosterityError, check_count
+from .estimate import EXACT, MONTE_CARLO, QUADRATURE, Estimate, generator
 from .laws import Elementwise, Law
 
 DRAWS = 100_000
