@@ -116,17 +116,20 @@ def maximise(log_density: LogDensity, spans: Sequence[tuple[float, float]], step
 
 
 def gauss_rule(nodes: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rule of `count` nodes with the same first 2 count - 1 moments as a longer one (Lanczos, Golub-Welsch)."""
-    centre = weights @ nodes
-    basis = [np.sqrt(weights)]
-    for _ in range(count - 1):
-        vector, known = (nodes - centre) * basis[-1], np.array(basis)
+    """The rule of `count` nodes with the same first 2 count - 1 moments as a longer one (Lanczos, Golub-Welsch).
+
+    A stack of `weights` gives a stack of rules.
+    """
+    centre = (weights @ nodes)[..., None]
+    centred, basis = nodes - centre, np.empty((*weights.shape[:-1], count, len(nodes)))
+    basis[..., 0, :] = np.sqrt(weights)
+    for at in range(1, count):
+        vector, known = (centred * basis[..., at - 1, :])[..., None], basis[..., :at, :]
         for _ in range(2):
-            vector = vector - known.T @ (known @ vector)
-        basis.append(vector / np.linalg.norm(vector))
-    known = np.array(basis)
-    points, vectors = np.linalg.eigh((known * (nodes - centre)) @ known.T)
-    return centre + points, vectors[0] ** 2
+            vector -= known.mT @ (known @ vector)
+        basis[..., at, :] = (vector / np.sqrt(vector.mT @ vector))[..., 0]
+    points, vectors = np.linalg.eigh((basis * centred[..., None, :]) @ basis.mT)
+    return centre + points, vectors[..., 0, :] ** 2
 
 
 def _scan(spans: Sequence[tuple[float, float]], steps: Sequence[float]) -> list[np.ndarray]:

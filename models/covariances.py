@@ -3,16 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..tables.design import Design
 from ..tables.errors import PosterityError
-from ..tables.moments import Factor, merged
+from ..tables.moments import merged
 from ..tables.rows import Rows
-from ..tables.table import Table
 from .groups import Grouping
 from .priors import Prior
 from .scales import Scale
@@ -66,7 +63,7 @@ class Covariance:
             pair_labels = [f"cor[{names[column]},{names[row]}|{group}]" for row, column in pairs]
             given = [_taken(priors, f"sd[{n}|{group}]", f"{'1' if n == 'Intercept' else n}|{group}") for n in names]
             lkj = _taken(priors, f"cor[{group}]", *pair_labels) if pairs else None
-            standard = Standardised.of(design, merged(rows.map(partial(_factor, design)))).by_term
+            standard = Standardised.of(design, merged(rows.map(design.factor))).by_term
             if is_standardised := bool(pairs) and not any([*given, lkj]):
                 to_working[block, block], to_raw[block, block] = standard, design.to_raw @ standard
                 sizes = np.ones(len(names))
@@ -137,10 +134,6 @@ class Covariance:
         scales, partials = tuple(map(Scale.restore, state["scales"])), tuple(Partial(**p) for p in state["partials"])
         texts = tuple(state["labels"]), tuple(state["descriptions"])
         return cls(state["to_working"], state["to_raw"], scales, partials, *texts)
-
-
-def _factor(design: Design, table: Table) -> Factor:
-    return merged(Factor.of(matrix) for _, matrix in design.blocks(table))
 
 
 def _taken(priors: dict[str, Prior], *spellings: str) -> Prior | None:

@@ -14,7 +14,7 @@ from ..tables.rows import Rows
 from ..tables.survey import Input
 from ..tables.table import Table, loosely
 from .covariances import Covariance, Partial, Values
-from .groups import NO_GROUP, Grouping
+from .groups import Grouping, is_known
 from .priors import Prior, normal_log_density
 from .scales import Scale
 from .weights import contrasts
@@ -193,9 +193,11 @@ class Effects:
             offsets, root = values[f"offset_{k}"], covariance.to_raw @ covariance.root(values)
             flat, is_kept = offsets.reshape(len(offsets), -1, covariance.width), offsets.size <= _KEPT_OFFSETS
             effects = np.empty(flat.shape) if is_kept else flat
+            # A stack of products with a 1 x 1 matrix takes several times as long as multiplying.
+            product = np.multiply if covariance.width == 1 else np.matmul
             for start in range(0, len(flat), 64):
                 part = slice(start, start + 64)
-                effects[part] = flat[part] @ root[part].mT
+                product(flat[part], root[part].mT, out=effects[part])
             if self.outputs:
                 effects = self.mixing @ effects.reshape(len(offsets), len(self.outputs), -1)
             found[f"u_{k}"] = effects.reshape(offsets.shape)
@@ -208,10 +210,10 @@ class Effects:
         total: Any = 0.0
         for k, grouping, covariance in self:
             codes, effects = grouping.codes(table), values[f"u_{k}"]
-            is_known = (codes != NO_GROUP) & (codes < len(grouping.levels))
-            raw = self.basis(k, table) @ np.linalg.inv(covariance.to_raw) * is_known[:, None]
+            known = is_known(codes, len(grouping.levels))
+            raw = self.basis(k, table) @ np.linalg.inv(covariance.to_raw) * known[:, None]
             for term in range(covariance.width):
-                total = total + effects[..., term][..., codes * is_known] * raw[:, term]
+                total = total + effects[..., term].take(codes * known, axis=-1) * raw[:, term]
         return np.moveaxis(total, -1, 1)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

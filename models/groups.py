@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,19 @@ from ..tables.table import Table
 Key = tuple[str, ...]  # A group's label in each of the columns that define it.
 
 NO_GROUP = -1
+
+# One fit asks for its rows' groups several times.
+_PRESENT: WeakKeyDictionary[Table, dict[str, tuple[list[Key], np.ndarray]]] = WeakKeyDictionary()
+
+
+def is_known(codes: np.ndarray, count: int) -> np.ndarray:
+    """Which rows are of one of the `count` groups that a fit has seen."""
+    return (codes != NO_GROUP) & (codes < count)
+
+
+def is_new(codes: np.ndarray, count: int, any_group: bool) -> np.ndarray:
+    """Which rows are of a group that it has not seen. With `any_group`, those that name none are too."""
+    return (codes >= count) | (any_group & (codes == NO_GROUP))
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +172,13 @@ class Grouping:
 
 def _present(by: Sequence[Expression], states: States, table: Table) -> tuple[list[Key], np.ndarray]:
     """The groups that a table has, and each row's position among them, with -1 for a gap."""
+    found, key = _PRESENT.setdefault(table, {}), repr(([factor.text for factor in by], states))
+    if key not in found:
+        found[key] = _factorised(by, states, table)
+    return found[key]
+
+
+def _factorised(by: Sequence[Expression], states: States, table: Table) -> tuple[list[Key], np.ndarray]:
     factors = [labels_of(factor, table, states) for factor in by]
     complete = np.flatnonzero(np.logical_and.reduce([each.codes >= 0 for each in factors]))
     joint = np.zeros(len(complete), dtype=np.int64)

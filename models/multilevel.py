@@ -80,17 +80,19 @@ class Multilevel(LinearModel):
         # Where one group holds most of the rows, the spread of the rows says little about that of the groups.
         means = [sum(rows.map(partial(_group_sums, design, each))) / each.sizes for each in groupings]
         spread = max(population.spread, *(float(np.sqrt(np.mean(each**2))) for each in means))
-        weights = Weights.of(
-            design,
-            Standardised.of(design, population.summary.factor).scaling(self.alpha),
-            list(population.weights.names),
-            location=origin(design),
-            spread=spread,
-            alpha=self.alpha,
-            priors={name: prior for name, prior in shared.items() if name not in self.parameters},
-            standardize=self.standardize,
-        )
-        return MultilevelSetup.joining(replace(population, weights=weights), Effects.of(groupings, rows, spread, own))
+        if spread > population.spread:
+            weights = Weights.of(
+                design,
+                Standardised.of(design, population.summary.factor).scaling(self.alpha),
+                list(population.weights.names),
+                location=origin(design),
+                spread=spread,
+                alpha=self.alpha,
+                priors={name: prior for name, prior in shared.items() if name not in self.parameters},
+                standardize=self.standardize,
+            )
+            population = replace(population, weights=weights)
+        return MultilevelSetup.joining(population, Effects.of(groupings, rows, spread, own))
 
     def define(self, setup: MultilevelSetup, table: Table) -> "pm.Model":  # type: ignore[override]
         import pymc as pm

@@ -21,16 +21,20 @@ from ..linear.base import LinearPosterior
 from ..linear.marginal import extended
 from ..posterior import POINT_METHODS, Draws, LeftOut, Request, chains_for
 from ..predictive import NumericPredictive
-from .drawing import main_offsets, sample_rows, with_dense
+from .conditional import Conditional
+from .drawing import Normals, main_offsets, sample_rows, with_dense
 from .grouped import Grouped
-from .left_out import Refitter, leave_group_out, leave_one_out, waic_terms
+from .left_groups import leave_group_out
+from .left_out import leave_one_out, waic_terms
 from .marginal import Marginal
 from .maximum import maximum
 from .nodes import Nodes
+from .refits import Refitter
 from .summary import GroupSummary, Layout, targets_of
 
 _BLOCK_VALUES = 2**16
 _HELD_EFFECTS = 50_000_000
+_CERTIFIED_REACH = 2.0
 
 
 def obstacle(setup: MultilevelSetup) -> str:
@@ -87,13 +91,13 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         return replace(mixture, loc=mixture.loc + weights.coefficients(np.zeros(len(weights.names))))
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
-        return self.completed(self.sample(count, rng), rng)
+        return self.completed(self.sample(count, rng), rng.standard_normal)
 
-    def completed(self, values: Values, rng: np.random.Generator, reach: float = 1.0) -> Draws:
+    def completed(self, values: Values, normals: Normals) -> Draws:
         """With the main groups' offsets, unless they are there or too many, and all that follows from the offsets."""
-        found = {name: each.copy() for name, each in values.items()}
+        found = {name: each.copy() for name, each in values.items()}  # The effects may overwrite their offsets.
         if (name := f"offset_{self.marginal.main}") not in found and self._has_room(len(found["w"])):
-            found[name] = main_offsets(self.marginal, values, rng, reach)[0]
+            found[name] = main_offsets(self.marginal, values, normals)
         return self.labelled(self.effects.completed(found))
 
     def labelled(self, values: Values) -> Draws:
@@ -120,6 +124,7 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
             response=design.response,
             seed=seed,
             joint_sample=lambda count, rng: sample_rows(self.marginal, self.sample(count, rng), layout, noise, rng),
+            centre=lambda rows: self.setup.weights.level + self.nodes.mean(layout[rows]),
         )
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
@@ -128,7 +133,9 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
 
     def leave_group_out(self, rows: Rows, group: str) -> LeftOut:
         self.setup.log_jacobian()
-        return leave_group_out(self.nodes, self._refitter, rows, self.grouping_number(group), self.left_out_method)
+        return leave_group_out(
+            self.nodes, self._refitter, rows.table, self.grouping_number(group), self.left_out_method
+        )
 
     def waic(self, rows: Rows, draws: Callable[[], Draws]) -> np.ndarray:
         self.setup.log_jacobian()
@@ -157,9 +164,8 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
     def log_top_prior(self, draws: Draws) -> np.ndarray:
         total, values = self._population_prior(draws) + self.effects.log_top_prior(draws.values), draws.values
         if "alpha" in values:
-            total -= normal_log_density(
-                values["z"][:, self.setup.weights.shared], 0.0, values["alpha"][:, None] ** -0.5
-            ).sum(axis=1)
+            shared = values["z"][:, self.setup.weights.shared]
+            total -= normal_log_density(shared, 0.0, values["alpha"][:, None] ** -0.5).sum(axis=1)
         return total
 
     def _population_prior(self, draws: Draws) -> np.ndarray:
@@ -174,11 +180,19 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         marginal = self.marginal
         points = marginal.points(self.sample(count, rng))
         points += 1.5 * (points - points.mean(axis=0))
-        values, dense = with_dense(marginal, marginal.named(points), rng, 2.0)
-        values[f"offset_{marginal.main}"], main = main_offsets(marginal, values, rng, 1.5)
-        variances = marginal.log_density(points) - marginal.log_slopes(points).sum(axis=1)
+
+        def normals(shape: tuple[int, ...]) -> np.ndarray:
+            """All equally far out, so that their density is known."""
+            return rng.choice([-_CERTIFIED_REACH, _CERTIFIED_REACH], shape)
+
+        values = with_dense(marginal, marginal.named(points), normals)
+        values[f"offset_{marginal.main}"] = main_offsets(marginal, values, normals)
+        variances = marginal.variances(values)
+        volumes = [Conditional(marginal, variances[part]).log_volume() for part in marginal.batches(count)]
+        total = marginal.log_density(points) - marginal.log_slopes(points).sum(axis=1) + np.concatenate(volumes)
+        total += (len(self.setup.weights.names) + self.effects.size) * normal_log_density(_CERTIFIED_REACH, 0.0, 1.0)
         jacobian = self.setup.summary.log_jacobian
-        return self.completed(values, rng), variances + dense + main + (jacobian if math.isfinite(jacobian) else 0.0)
+        return self.completed(values, normals), total + (jacobian if math.isfinite(jacobian) else 0.0)
 
     def updated(self, more: Rows) -> "MultilevelPosterior":
         from .solver import check_size, from_summary
@@ -201,7 +215,7 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
         found, step = [], max(16, _BLOCK_VALUES // (width * self.nodes.row_width))
         for start in range(0, count, step):
             groups = np.arange(start, min(start + step, count))
-            layout = self._ungrouped(np.zeros((len(groups) * width, len(self.marginal.centre))))
+            layout = self._ungrouped(np.zeros((len(groups) * width, len(self.setup.weights.names))))
             layout.codes[number] = np.repeat(groups, width)
             layout.varying[number] = np.tile(self.effects.covariances[number].to_raw, (len(groups), 1))
             found.append(described(self.nodes.linear(layout), prob))
@@ -214,19 +228,13 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
     def pooling(self, rows: Rows, number: int, prob: float) -> dict[str, np.ndarray]:
         """A group alone is fitted by least squares to what the population and the other groupings leave."""
         grouping, covariance = self.effects.groupings[number], self.effects.covariances[number]
-        means = {k: self.effect_summary(k, prob) for k, _, _ in self.effects}
-        others = {f"u_{k}": each[:1] * (k != number) for k, each in means.items()}
-        theta = self.nodes.linear(self._ungrouped(np.eye(len(self.marginal.centre)))).moments()[0]
-        own = reduce(GroupSummary.merged, rows.map(partial(_left_over, self.setup, number, theta, others)))
+        pooled = self.effect_summary(number, prob)[[0, 2, 3]]
+        own = reduce(GroupSummary.merged, rows.map(partial(_left_over, self.nodes, number)))
         is_fixed = np.einsum("jaa->ja", own.triangles).all(axis=1)
         alone = np.full(own.triangles.shape[:2], np.nan)
-        alone[is_fixed] = np.linalg.solve(own.triangles[is_fixed], own.between.reshape(*alone.shape, 1)[is_fixed])[
-            ..., 0
-        ]
-        alone = alone @ covariance.to_raw.T
-        return {
-            name: np.vstack([alone[:, at], means[number][[0, 2, 3], :, at]]) for at, name in enumerate(grouping.names)
-        }
+        between = own.between.reshape(*alone.shape, 1)
+        alone[is_fixed] = np.linalg.solve(own.triangles[is_fixed], between[is_fixed])[..., 0] @ covariance.to_raw.T
+        return {name: np.vstack([alone[:, at], pooled[..., at]]) for at, name in enumerate(grouping.names)}
 
     @cached_property
     def _refitter(self) -> Refitter:
@@ -248,9 +256,10 @@ def described(mixture: ScaleMixture, prob: float) -> np.ndarray:
     return np.array([mean, np.sqrt(variance), mixture.quantile((1 - prob) / 2), mixture.quantile((1 + prob) / 2)])
 
 
-def _left_over(setup: MultilevelSetup, number: int, theta: np.ndarray, others: Values, table: Table) -> GroupSummary:
-    """The summary, by one grouping, of the residuals from some weights."""
-    curve = setup.design.whole(table) @ (setup.weights.to_working @ theta) + setup.effects.total(table, others)[0]
-    grouping = setup.effects.groupings[number]
-    layout = Layout(np.empty((len(table), 0)), [grouping.codes(table)], [setup.effects.basis(number, table)])
-    return GroupSummary.of_layout(layout, targets_of(setup, table) - curve, [len(grouping.levels)], 0)
+def _left_over(nodes: Nodes, number: int, table: Table) -> GroupSummary:
+    """The summary, by one grouping, of the residuals from everything else."""
+    layout = Layout.of(nodes.marginal.setup, table)
+    own = Layout(layout.basis[:, :0], [layout.codes[number]], [layout.varying[number]])
+    layout.codes[number] = np.full(len(table), NO_GROUP)
+    residuals = targets_of(nodes.marginal.setup, table) - nodes.mean(layout)
+    return GroupSummary.of_layout(own, residuals, [nodes.marginal.counts[number]], 0)

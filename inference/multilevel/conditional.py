@@ -5,8 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...models.groups import NO_GROUP
-from ...models.priors import normal_log_density
+from ...models.groups import is_known, is_new
 from . import small
 from .marginal import Marginal, Variances
 from .summary import Layout
@@ -18,90 +17,95 @@ class Conditional:
     def __init__(self, marginal: Marginal, variances: Variances) -> None:
         self.marginal, self.variances = marginal, variances
 
-    @cached_property
-    def _factor(self) -> np.ndarray:
+    def factor(self) -> np.ndarray:
         return self.marginal.factor(self.variances, self.marginal.products(self.variances)[0])
 
     def standard(self, normals: np.ndarray | float = 0.0) -> np.ndarray:
         """The dense weights' xi, nodes x dense: the mean, or a draw if given standard normals."""
-        return small.back_solved(self._factor[:, :-1, :-1], (self._factor[:, -1, :-1] + normals)[:, :, None])[:, :, 0]
+        return _solved(self.factor(), normals)
 
-    def log_density(self, normals: np.ndarray) -> np.ndarray:
-        """Of the draw that `standard` makes, as a density of the offsets and theta."""
-        volume = np.log(np.einsum("bii->bi", self._factor)[:, :-1]).sum(axis=1) - np.log(self.variances.sds).sum(axis=1)
-        return normal_log_density(normals, 0.0, 1.0).sum(axis=1) + volume
+    def log_volume(self) -> np.ndarray:
+        """ln of the density of a draw of theta and all the offsets, over that of the normals that made it."""
+        products, log_determinant = self.marginal.products(self.variances)
+        pivots = np.einsum("bii->bi", self.marginal.factor(self.variances, products))[:, :-1]
+        sds = np.hstack([self.variances.sds, self.variances.unseen])
+        return np.log(pivots).sum(axis=1) - np.log(sds).sum(axis=1) + log_determinant / 2
 
-    def bordered(self, standard: np.ndarray) -> np.ndarray:
-        """The dense weights less their centre, then -1: what turns a row of the summary into minus its residual."""
-        weights = self.marginal.weights(self.variances, standard[:, :, None])[:, :, 0]
-        weights[:, self.marginal.others :] += self.variances.shift
-        return np.column_stack([weights, np.full(len(weights), -1.0)])
-
-    def offsets(
-        self, bordered: np.ndarray, normals: np.ndarray, groups: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The offsets of the main groups, or of some, given the dense weights; and ln of the density of each draw
-        over that of its `normals`. Both those and the offsets are nodes x groups x width."""
-        blocks, width = self.marginal.blocks, self.marginal.blocks.width
-        between = blocks.between if groups is None else blocks.between[_rows_of(groups, width)]
+    def offsets(self, bordered: np.ndarray, normals: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """Of the main groups, or of some, given the dense weights. They and `normals` are width x nodes x groups."""
+        blocks = self.marginal.blocks
+        between = blocks.between if groups is None else blocks.between[_rows_of(groups, blocks.width)]
         whitener, gain = self._local(blocks.kind if groups is None else blocks.kind[groups])
-        residuals = -(between @ bordered.T).reshape(-1, width, len(bordered)).transpose(1, 2, 0)
-        offsets = small.applied(small.transposed(whitener), small.applied(gain, residuals) + normals.transpose(2, 0, 1))
-        return offsets.transpose(1, 2, 0), -np.log(np.einsum("aa...->a...", whitener).prod(axis=0)).sum(axis=1)
+        residuals = (-bordered @ between.T).reshape(len(bordered), -1, blocks.width).transpose(2, 0, 1)
+        normals += small.applied(gain, residuals)
+        return small.applied(small.transposed(whitener), normals)
 
     def curve(self, layout: Layout, any_group: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance, nodes x rows, of y(x) less the level.
 
         A row without a group has the population's curve, or with `any_group` that of a new group.
         """
-        marginal, main, width = self.marginal, self.marginal.main, self.marginal.blocks.width
-        dense = np.column_stack([layout.basis, np.zeros(len(layout))])
-        if marginal.others:
-            dense = np.hstack([layout.indicators(marginal.counts, main).toarray(), dense])
-        variance = np.zeros((len(self.variances), len(layout)))
-        for codes, varying, count, root in zip(
-            layout.codes, layout.varying, marginal.counts, self.variances.roots, strict=True
-        ):
-            if (is_new := (codes >= count) | (any_group & (codes == NO_GROUP))).any():
-                variance[:, is_new] += ((varying[is_new] @ root) ** 2).sum(axis=2)
-        is_known = (layout.codes[main] >= 0) & (layout.codes[main] < marginal.counts[main])
-        groups = layout.codes[main] * is_known
-        whitener, gain = self._local(marginal.blocks.kind[groups])
-        own = self.variances.roots[main].transpose(2, 0, 1) @ (layout.varying[main].T * is_known)
-        own = small.applied(whitener, own)
-        pull = small.applied(small.transposed(gain), own)
+        mean, dense, own = self.loadings(layout)
+        variance = np.einsum("bdn,bdn->bn", dense, dense) + np.einsum("a...,a...->...", own, own)
+        if self.marginal.unseen.size:
+            variance += self.variances.unseen**2 @ (self.marginal.unseen.T @ layout.basis.T) ** 2
+        for k, (count, root) in enumerate(zip(self.marginal.counts, self.variances.roots, strict=True)):
+            if (fresh := is_new(layout.codes[k], count, any_group)).any():
+                variance[:, fresh] += ((layout.varying[k][fresh] @ root) ** 2).sum(axis=2)
+        return mean, variance
+
+    def loadings(self, layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The curve's mean at some rows, and its loadings on independent standard normals: nodes x dense x rows on
+        those that all rows share, and width x nodes x rows on those of each row's main group."""
+        marginal, main, blocks = self.marginal, self.marginal.main, self.marginal.blocks
+        basis, known = layout.basis @ marginal.seen, is_known(layout.codes[main], marginal.counts[main])
+        groups, dense = layout.codes[main] * known, np.column_stack([basis, np.zeros(len(layout))])
+        whitener, gain = self._local(blocks.kind[groups])
+        own = small.applied(whitener, self.variances.roots[main].transpose(2, 0, 1) @ (layout.varying[main].T * known))
         # A main group's effect answers to what the dense weights leave of its between rows.
-        between = marginal.blocks.between[_rows_of(groups, width)]
-        between = (between.toarray() if sparse.issparse(between) else between).reshape(-1, width, marginal.size + 1)
-        rows = np.ascontiguousarray(dense.T) - np.einsum("abn,adn->bdn", pull, between.transpose(1, 2, 0).copy())
-        projected = self._projection @ rows
-        variance += np.einsum("a...,a...->...", own, own) + np.einsum(
-            "bdn,bdn->bn", projected[:, :-1], projected[:, :-1]
-        )
-        return layout.basis @ marginal.centre + projected[:, -1], variance
+        pull = small.applied(small.transposed(gain), own)
+        if sparse.issparse(blocks.between):
+            present, position = np.unique(groups, return_inverse=True)
+            onto, shape = self._projection.reshape(-1, marginal.size + 1).T, (-1, *self._projection.shape[:2])
+            rows = (sparse.hstack([layout.indicators(marginal.counts, main), dense], "csr") @ onto).reshape(shape)
+            for term, each in enumerate(pull):
+                between = (blocks.between[present * blocks.width + term] @ onto).reshape(shape)
+                rows -= each.T[:, :, None] * between[position]
+            projected = rows.transpose(1, 2, 0)
+        else:
+            if marginal.others:
+                dense = np.hstack([layout.indicators(marginal.counts, main).toarray(), dense])
+            between = blocks.between.reshape(-1, blocks.width, marginal.size + 1)[groups].transpose(1, 2, 0).copy()
+            projected = self._projection @ (np.ascontiguousarray(dense.T) - np.einsum("abn,adn->bdn", pull, between))
+        return basis @ marginal.centre + projected[:, -1], projected[:, :-1], own
 
     @cached_property
     def _projection(self) -> np.ndarray:
         """Takes a row to its loadings on independent standard normals, and last to its mean."""
-        size, lower = self.marginal.size, self._factor[:, :-1, :-1]
-        spread = self.marginal.weights(
-            self.variances, small.back_solved(lower, np.broadcast_to(np.eye(size), lower.shape))
-        )
-        projection = np.zeros(self._factor.shape)
-        projection[:, :-1, :-1], projection[:, -1] = spread.mT, self.bordered(self.standard())
-        return projection
+        factor, marginal = self.factor(), self.marginal
+        # Laid out so that all the nodes together are one matrix, which a sparse row multiplies with no copy.
+        columns = np.zeros((marginal.size + 1, *factor.shape[:2]))
+        spread = marginal.weights(self.variances, small.inverse(factor[:, :-1, :-1]).mT)
+        columns[:-1, :, :-1] = spread.swapaxes(0, 1)
+        columns[:, :, -1] = marginal.bordered(self.variances, _solved(factor, 0.0)).T
+        projection = columns.transpose(1, 2, 0)
+        return projection if sparse.issparse(marginal.blocks.between) else projection.copy()
 
     def _local(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For groups of these kinds, W and G such that offset = W' (G residuals + standard normals)."""
         blocks, sigma = self.marginal.blocks, self.variances.sigma
         is_repeated = len(kinds) > len(blocks.triangles)
-        roots = self.variances.roots[self.marginal.main] / sigma[:, None, None]
+        roots = self.marginal.relative_roots(self.variances)
         loadings = small.transposed(
             blocks.loadings(roots, blocks.triangles if is_repeated else blocks.triangles[kinds])
         )
         whitener = small.whitener(loadings)
         gain = small.product(whitener, loadings) / sigma[:, None]
         return (whitener.take(kinds, axis=-1), gain.take(kinds, axis=-1)) if is_repeated else (whitener, gain)
+
+
+def _solved(factor: np.ndarray, normals: np.ndarray | float) -> np.ndarray:
+    return small.back_solved(factor[:, :-1, :-1], (factor[:, -1, :-1] + normals)[:, :, None])[:, :, 0]
 
 
 def _rows_of(groups: np.ndarray, width: int) -> np.ndarray:

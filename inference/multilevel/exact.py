@@ -14,7 +14,7 @@ from ..linear.mixture import tail_index
 from ..posterior import Draws, Evidence, Request
 from ..sampling.laplace import find_mode
 from .base import MultilevelPosterior, described
-from .drawing import with_dense
+from .drawing import dense_draws, with_dense
 from .grid import ScaleGrid
 from .grouped import IMPROPER
 from .marginal import Marginal
@@ -34,30 +34,34 @@ class GridPosterior(MultilevelPosterior):
 
     def __init__(self, marginal: Marginal, request: Request) -> None:
         super().__init__(marginal, request)
-        self.scales = ScaleGrid(marginal)
         names = [*self.effects.labels, *(each.name for each in marginal.scales[len(self.effects.labels) :])]
         self.route = f"Exact: the weights and group effects in closed form, and {' and '.join(names)} by quadrature."
+
+    @cached_property
+    def scales(self) -> ScaleGrid:
+        """Fitted when first needed, which for a loaded fit may be never."""
+        return ScaleGrid(self.marginal)
 
     @property
     def nodes(self) -> Nodes:
         return self.scales.nodes
 
     def sample(self, count: int, rng: np.random.Generator) -> Values:
-        return with_dense(self.marginal, self.marginal.named(self.scales.sample(count, rng)), rng)[0]
+        return dense_draws(self.marginal, self.marginal.named(self.scales.sample(count, rng)), rng)
 
     def estimates(self) -> pd.Series:
         return self._estimates
 
     @cached_property
     def _estimates(self) -> pd.Series:
-        means = [*self.coefficients().moments()[0], *(mean for mean, _ in self._moments.values())]
+        means = [*self.setup.weights.coefficients(self.nodes.theta), *(mean for mean, _ in self._moments.values())]
         return pd.Series(means, [*self.setup.weights.names, *self._moments])
 
     @cached_property
     def _moments(self) -> dict[str, tuple[float, float]]:
         """The mean and the sd of each scale."""
         grid, found = self.scales.grid, {}
-        for name, (axis, values) in self._along(grid.axes).items():
+        for name, (axis, values) in self._along(self.scales.axes).items():
             log_weights = grid.marginal(axis)
             limit, mean = tail_index(values, log_weights), np.exp(log_weights) @ values
             sd = math.sqrt(np.exp(log_weights) @ (values - mean) ** 2) * bool(np.ptp(values))
@@ -65,13 +69,13 @@ class GridPosterior(MultilevelPosterior):
         return found
 
     def summary(self, prob: float) -> pd.DataFrame:
-        ends = self._along([self.scales.fine.quantiles(axis, [(1 - prob) / 2, (1 + prob) / 2]) for axis in (0, 1)])
+        ends = self._along(self.scales.quantiles([(1 - prob) / 2, (1 + prob) / 2]))
         scales = [[*self._moments[name], *np.sort(values)] for name, (_, values) in ends.items()]
         return pd.DataFrame(
             np.vstack([described(self.coefficients(), prob).T, scales]), self._estimates.index, _COLUMNS
         )
 
-    def _along(self, axes: list[np.ndarray] | tuple[np.ndarray, ...]) -> dict[str, tuple[int, np.ndarray]]:
+    def _along(self, axes: list[np.ndarray]) -> dict[str, tuple[int, np.ndarray]]:
         """Each reported scale's axis, and its values at some points of it."""
         names, scales = self.effects.labels, self.marginal.scales
         found = {"sigma": (0, self.setup.noise.precision(np.zeros(len(axes[0]))) ** -0.5)}
@@ -117,10 +121,10 @@ class PointPosterior(MultilevelPosterior):
         return marginal.named(find_mode(height, marginal.start()).centre[None])
 
     def sample(self, count: int, rng: np.random.Generator) -> Values:
-        return with_dense(self.marginal, {name: each.repeat(count) for name, each in self.values.items()}, rng)[0]
+        return dense_draws(self.marginal, {name: each.repeat(count) for name, each in self.values.items()}, rng)
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
-        return self.completed(with_dense(self.marginal, self.values, rng, 0.0)[0], rng, 0.0)
+        return self.completed(with_dense(self.marginal, self.values, np.zeros), np.zeros)
 
     def estimates(self) -> pd.Series:
         return self.summary(0.9)["mean"].rename(None)

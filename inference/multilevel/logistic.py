@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from ...models.base import Model
 from ...models.covariances import Values
-from ...models.groups import NO_GROUP
+from ...models.groups import is_new
 from ...models.logistic import LogisticSetup
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows
@@ -113,9 +113,8 @@ class GroupedLogistic(Grouped, LogisticPosterior):
             logits = self.setup.basis(part) @ theta.mT
             logits += self.effects.total(part, values).reshape(logits.shape)
             for k, grouping, _ in self.effects if any_group is not None else ():
-                codes = grouping.codes(part)
-                if (is_new := (codes >= len(grouping.levels)) | ((codes == NO_GROUP) & bool(any_group))).any():
-                    logits[:, is_new] += self.effects.basis(k, part)[is_new] @ self._new_effects[k].mT
+                if (fresh := is_new(grouping.codes(part), len(grouping.levels), bool(any_group))).any():
+                    logits[:, fresh] += self.effects.basis(k, part)[fresh] @ self._new_effects[k].mT
             yield rows, log_softmax(logits, axis=2)
 
     @cached_property

@@ -10,27 +10,28 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logit
 
 from ...models.covariances import Values
 from ...models.multilevel import MultilevelSetup
-from ...models.priors import LOG_2PI, Prior
-from ...models.weights import WEAK_SD
-from ...tables.errors import PosterityError
+from ...models.priors import LOG_2PI
 from . import small
 from .blocks import Blocks
+from .first_look import directions, is_explained, perfect_fit, rough_fit
 from .summary import GroupSummary, group_counts
 
 _BATCH_VALUES = 2**17
-_ROUNDING = 1e-14
+_LEVEL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Variances:
     """Some values of everything that is not integrated out, along the first axis.
 
-    The population's theta is `centre + shift + sds * xi`, with xi ~ Normal(`means`, 1), or flat where `flat`.
-    A coefficient whose prior is not Gaussian is held at its value: it has a shift and no sd.
+    The weights that the rows see are `centre + shift + sds * xi`, with xi ~ Normal(`means`, 1), or flat where `flat`.
+    A coefficient whose prior is not Gaussian is held at its value: it has a shift and no sd. `unseen` has the sds
+    of the weights that no row sees.
     """
 
     sigma: np.ndarray
@@ -38,19 +39,21 @@ class Variances:
     sds: np.ndarray
     means: np.ndarray
     shift: np.ndarray
+    unseen: np.ndarray
     flat: np.ndarray
 
     def __len__(self) -> int:
         return len(self.sigma)
 
-    def __getitem__(self, part: slice) -> "Variances":
-        roots = [each[part] for each in self.roots]
-        return Variances(self.sigma[part], roots, self.sds[part], self.means[part], self.shift[part], self.flat)
+    def __getitem__(self, part: slice | np.ndarray) -> "Variances":
+        weights = (each[part] for each in (self.sds, self.means, self.shift, self.unseen))
+        return Variances(self.sigma[part], [each[part] for each in self.roots], *weights, flat=self.flat)  # type: ignore[misc]
 
 
 class Marginal:
     """A *point* holds the learnt scales, each on its own axis, and then the logits of the partial correlations.
 
+    The columns of `seen` and `unseen` are directions of theta; all are seen unless the weights outnumber the rows.
     `flat` replaces the prior of every population weight by a flat one.
     """
 
@@ -59,11 +62,15 @@ class Marginal:
         self.counts = group_counts(setup)
         others = [scale for scale in (setup.weights.alpha, setup.noise) if scale and scale.is_learnt]
         self.scales, self.partials = [*setup.effects.scales, *others], setup.effects.partials
-        self.centre, self.rough_sigma = self._first_look()
-        self.blocks = Blocks(summary, self.centre)
+        turn, self._is_seen = directions(setup)
+        self.seen, self.unseen = turn[:, self._is_seen], turn[:, ~self._is_seen]
+        self.centre, self.rough_sigma = rough_fit(setup, summary, self.seen)
+        self.blocks = Blocks(summary, self.seen, self.centre)
         self.others, self.size = len(summary.crossed), len(self.blocks.within) - 1
-        if self.others and setup.noise.is_learnt and self._is_explained():
+        if self.others and setup.noise.is_learnt and not self.is_saturated and is_explained(self.blocks):
             raise perfect_fit()
+        # Weights that can fit every row make the likelihood level as sigma vanishes, where rounding would swamp it.
+        self._least_sigma = _LEVEL * self.rough_sigma * (setup.noise.is_learnt and self.is_saturated)
         ends = np.cumsum([0, *(math.prod(setup.effects.shape(k)) * (k != main) for k in range(len(self.counts)))])
         self.segments = {k: slice(ends[k], ends[k + 1]) for k in range(len(self.counts)) if k != main}
 
@@ -82,38 +89,42 @@ class Marginal:
 
     def log_slopes(self, points: np.ndarray) -> np.ndarray:
         """ln d value / d axis, for each coordinate of each point."""
-        logits = points[:, len(self.scales) :]
         slopes = [scale.log_slope(axis) for scale, axis in zip(self.scales, points.T, strict=False)]
-        return np.column_stack([*slopes, -np.logaddexp(0, logits) - np.logaddexp(0, -logits)])
+        return np.column_stack([*slopes, _log_slope(points[:, len(self.scales) :])])
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """ln p(t, point)."""
-        values = self.named(points)
-        total = self.log_likelihood(self.variances(values)) + self.log_slopes(points).sum(axis=1)
-        total += sum(
-            scale.prior.log_density(values[scale.name]) for scale in self.scales if isinstance(scale.prior, Prior)
-        )
-        total += sum(each.log_density(values[each.name]) for each in self.partials)
+        total = self.log_likelihood(self.variances(self.named(points)))
+        total += sum(scale.log_prior(axis) for scale, axis in zip(self.scales, points.T, strict=False))
+        for each, logits in zip(self.partials, points.T[len(self.scales) :], strict=True):
+            total += each.log_density(expit(logits)) + _log_slope(logits)
         return np.where(np.isfinite(total), total, -np.inf)
 
     def variances(self, values: Values) -> Variances:
         weights, noise = self.setup.weights, self.setup.noise
         roots = [each.root(values) for each in self.setup.effects.covariances]
-        count, common = len(roots[0]), len(weights.shared)
+        count, (means, sds) = len(roots[0]), weights.gaussian(1.0)
         stated = values[noise.name] if noise.is_learnt else noise.value(np.zeros(count))
-        means, sds = weights.gaussian(1.0)
-        sds, shift = np.tile(sds, (count, 1)), np.zeros((count, len(sds)))
+        flat = np.isinf(sds) | self.flat
+        sds = np.tile(np.where(flat, 1.0, sds), (count, 1))
         if weights.alpha and not self.flat:
             alpha = values["alpha"] if weights.alpha.is_learnt else weights.alpha.value(np.zeros(count))
-            sds[:, :common] = np.where(weights.shared, alpha[:, None] ** -0.5, WEAK_SD)
-        flat = np.isinf(weights.gaussian(1.0)[1]) | self.flat
-        sds[:, flat] = 1.0
-        standard = np.where(flat, 0.0, (means - self.centre) / sds)
-        for at, (position, prior) in enumerate(weights.given, common):
+            sds[:, np.flatnonzero(weights.shared)] = alpha[:, None] ** -0.5
+        sds, unseen, flat = sds[:, self._is_seen], sds[:, ~self._is_seen], flat[self._is_seen]
+        standard, shift = np.where(flat, 0.0, means[self._is_seen] - self.centre) / sds, np.zeros(sds.shape)
+        for at, (position, prior) in enumerate(weights.given, len(flat) - len(weights.given)):
             if not prior.is_gaussian_or_flat and not self.flat:
                 shift[:, at] = values[f"w_{position}"] - self.centre[at]
                 sds[:, at], standard[:, at], flat[at] = 0.0, 0.0, False
-        return Variances(stated**-0.5 if noise.is_precision else stated, roots, sds, standard, shift, flat)
+        sigma = np.maximum(stated**-0.5 if noise.is_precision else stated, self._least_sigma)
+        return Variances(sigma, roots, sds, standard, shift, unseen, flat)
+
+    @property
+    def work(self) -> float:
+        """Roughly the nanoseconds that one point's density takes. It only chooses between ways to the same answer."""
+        size, between, entries = self.size, self.blocks.between, self.blocks.triangles.size
+        sums = 10 * between.size if sparse.issparse(between) else entries * size**2 / 30
+        return size**3 / 100 + 12 * size**2 + 5 * entries + sums
 
     def batches(self, count: int, each: int = 0) -> Iterator[slice]:
         """Runs of nodes whose arrays stay in the cache. `each` is the caller's own number of values for a node."""
@@ -121,8 +132,12 @@ class Marginal:
         step = max(step, min(8, 2**22 // max(self.blocks.triangles.size, (self.size + 1) ** 2, each)))
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
-    def products(self, variances: Variances, blocks: Blocks | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return (blocks or self.blocks).products(variances.roots[self.main] / variances.sigma[:, None, None])
+    def relative_roots(self, variances: Variances) -> np.ndarray:
+        """The main grouping's, over sigma."""
+        return variances.roots[self.main] / variances.sigma[:, None, None]
+
+    def products(self, variances: Variances) -> tuple[np.ndarray, np.ndarray]:
+        return self.blocks.products(self.relative_roots(variances))
 
     def log_likelihood(self, variances: Variances, profiled: bool = False) -> np.ndarray:
         """ln p(t | variances). If `profiled`, the population's weights are at their best and not integrated out."""
@@ -160,11 +175,21 @@ class Marginal:
         products[:, -1, -1] += (variances.means**2).sum(axis=1)
         return small.cholesky(products)
 
-    def weights(self, variances: Variances, standard: np.ndarray) -> np.ndarray:
+    def weights(self, variances: Variances, standard: np.ndarray, transposed: bool = False) -> np.ndarray:
         """From nodes x dense x columns of xi to the same of the dense weights, less their centre and shift."""
         scaled = standard * self._stretch(variances)[:, :, None]
-        self._mix(variances, scaled, transposed=False)
+        self._mix(variances, scaled, transposed)
         return scaled
+
+    def bordered(self, variances: Variances, standard: np.ndarray) -> np.ndarray:
+        """The dense weights less their centre, then -1: what turns a row of the summary into minus its residual."""
+        weights = self.weights(variances, standard[:, :, None])[:, :, 0]
+        weights[:, self.others :] += variances.shift
+        return np.column_stack([weights, np.full(len(weights), -1.0)])
+
+    def theta(self, bordered: np.ndarray) -> np.ndarray:
+        """The part of it that the rows see."""
+        return (self.centre + bordered[..., self.others : -1]) @ self.seen.T
 
     def _stretch(self, variances: Variances) -> np.ndarray:
         """The part of the dense weights' root that is diagonal."""
@@ -184,7 +209,8 @@ class Marginal:
     @cached_property
     def sizes(self) -> list[np.ndarray]:
         """For each grouping, the root mean square over the rows of each column of its basis."""
-        squares = self.summary.crossed.diagonal() + (self.summary.links**2).sum(axis=0)
+        links = self.summary.links
+        squares = self.summary.crossed.diagonal() + np.bincount(links.indices, links.data**2, self.others)
         totals = {k: squares[segment].reshape(self.counts[k], -1).sum(axis=0) for k, segment in self.segments.items()}
         totals[self.main] = (self.summary.triangles**2).sum(axis=(0, 1))
         return [np.sqrt(np.where(totals[k] > 0, totals[k] / self.summary.count, 1.0)) for k in sorted(totals)]
@@ -202,42 +228,11 @@ class Marginal:
             ]
         return np.append(np.nan_to_num(axes, posinf=0.0, neginf=0.0), np.zeros(len(self.partials)))
 
-    def _first_look(self) -> tuple[np.ndarray, float]:
-        """A rough theta, which is taken off t so that small noise keeps its digits, and a rough sigma."""
-        summary, setup = self.summary, self.setup
-        lengths = np.sqrt((summary.within**2).sum(axis=0) + (summary.between**2).sum(axis=0))
-        units = np.where(lengths[:-1] > 0, lengths[:-1], 1.0)
-        within, between = summary.within[:, :-1] / units, summary.between[:, :-1] / units
-        left, singular, _ = np.linalg.svd(within, full_matrices=False)
-        spanned = left[:, singular > 1e-9]
-        residual = float(np.linalg.norm(summary.within[:, -1] - spanned @ (spanned.T @ summary.within[:, -1])))
-        spare = summary.count - np.count_nonzero(np.einsum("jaa->ja", summary.triangles)) - spanned.shape[1]
-        size = math.sqrt(summary.count) * math.hypot(setup.spread, setup.weights.level)
-        if spare > 0 and setup.noise.is_learnt and residual <= _ROUNDING * size * len(lengths):
-            raise perfect_fit()
-        share = min(max(residual / size, 1e-8), 1.0) if spare > 0 else 1.0
-        targets = np.append(summary.within[:, -1], share * summary.between[:, -1])
-        centre = np.linalg.lstsq(np.vstack([within, share * between]), targets, rcond=1e-6 * share)[0] / units
-        return centre, residual / math.sqrt(spare) if spare > 0 and residual else setup.spread / 2
-
     @property
     def is_saturated(self) -> bool:
         """Whether there are weights and effects enough to fit every row."""
-        return bool(self.summary.count <= self.size + np.count_nonzero(np.einsum("jaa->ja", self.summary.triangles)))
-
-    def _is_explained(self) -> bool:
-        """Whether the other groupings leave nothing of t within the main groups, with rows to spare."""
-        if self.is_saturated:
-            return False
-        within = self.blocks.within
-        ridge = 1e-10 * (within.diagonal() + (self.blocks.between**2).sum(axis=0))[:-1]
-        solution = np.append(np.linalg.solve(within[:-1, :-1] + np.diag(ridge + (ridge == 0)), within[:-1, -1]), -1.0)
-        return bool(solution @ within @ solution < 1e-13 * within[-1, -1])
+        return self.summary.count <= self.size + self.summary.rank
 
 
-def perfect_fit() -> PosterityError:
-    return PosterityError(
-        "Within the groups the model fits these rows perfectly, so the noise sigma has no posterior: smaller is always "
-        "better. If the response is the same throughout each group, keep one row for each and use Regression. "
-        "Otherwise fix the noise precision with beta=."
-    )
+def _log_slope(logits: np.ndarray) -> np.ndarray:
+    return -np.logaddexp(0, logits) - np.logaddexp(0, -logits)

@@ -1,16 +1,16 @@
 """The posterior of the weights as a mixture of Gaussians, one for each of some values of the variances."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ...models.covariances import Values
-from ...models.groups import NO_GROUP
-from ...models.priors import Prior
-from ...models.scales import Scale
+from ...models.groups import is_known, is_new
 from ..distributions import ScaleMixture
+from ..linear.nodes import stacked
 from .conditional import Conditional
 from .marginal import Marginal, Variances
 from .summary import Layout
@@ -21,12 +21,15 @@ class Nodes:
     """A quadrature rule, some draws, or one point.
 
     Reweighting them is trusted until the variance of the new weights, relative to their mean, passes `tolerance`.
+    A rule keeps the `whole` grid that it was made from, which is trusted until that much weight moves to its `edge`.
     """
 
     marginal: Marginal
     values: Values
     log_weights: np.ndarray  # A column.
     tolerance: float = math.inf
+    whole: "Nodes | None" = None
+    edge: np.ndarray | None = None
 
     @classmethod
     def of_draws(cls, marginal: Marginal, values: Values) -> "Nodes":
@@ -57,16 +60,64 @@ class Nodes:
     @property
     def row_width(self) -> int:
         """About how many values `curve` holds at once for each row."""
-        return max(len(self), (self.marginal.size + 1) * len(self._parts[0].variances) // 8)
+        return max(len(self), (self.marginal.size + 1) * next(self.marginal.batches(len(self))).stop // 8)
+
+    @property
+    def parts(self) -> Iterable[Conditional]:
+        """Batches of the nodes. Those of a whole grid are too many to keep."""
+        return self._kept_parts if self.edge is None else self._new_parts()
 
     @cached_property
-    def _parts(self) -> list[Conditional]:
-        return [Conditional(self.marginal, self.variances[part]) for part in self.marginal.batches(len(self))]
+    def _kept_parts(self) -> list[Conditional]:
+        return list(self._new_parts())
+
+    def _new_parts(self) -> Iterable[Conditional]:
+        return (Conditional(self.marginal, self.variances[part]) for part in self.marginal.batches(len(self)))
+
+    def without(self, surprises: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From nodes x cases of -ln p(case | the rest, node): the scores, the new weights, and the doubt in those."""
+        terms = self.log_weights + surprises
+        top = terms.max(axis=0)
+        shares = np.exp(terms - top)
+        totals = shares.sum(axis=0)
+        shares /= totals
+        doubts = (1 / self.weights[:, 0]) @ shares**2 - 1 if self.edge is None else self.edge @ shares
+        return -top - np.log(totals), shares, np.nan_to_num(doubts, nan=np.inf)
+
+    @cached_property
+    def _dense_means(self) -> np.ndarray:
+        """At each node, as `Marginal.bordered` gives them."""
+        return self.marginal.bordered(self.variances, np.vstack([part.standard() for part in self.parts]))
+
+    @cached_property
+    def theta(self) -> np.ndarray:
+        """The posterior mean of the population's weights."""
+        return self.marginal.theta(self.weights[:, 0] @ self._dense_means)
+
+    @cached_property
+    def effects(self) -> dict[int, np.ndarray]:
+        """The posterior means of each grouping's effects, groups x width."""
+        marginal, dense = self.marginal, self.weights[:, 0] @ self._dense_means
+        found = {k: dense[segment].reshape(marginal.counts[k], -1) for k, segment in marginal.segments.items()}
+        count, width = marginal.setup.effects.shape(marginal.main)
+        roots, total = self.weights[:, :, None] * self.variances.roots[marginal.main], np.zeros((width, count))
+        for part in marginal.batches(len(self), count * width):
+            given, means = Conditional(marginal, self.variances[part]), self._dense_means[part]
+            offsets = given.offsets(means, np.zeros((width, len(means), count)))
+            total += np.tensordot(roots[part], offsets, ([2, 0], [0, 1]))
+        return found | {marginal.main: total.T}
+
+    def mean(self, layout: Layout) -> np.ndarray:
+        """Of y(x) less the level."""
+        total = layout.basis @ self.theta
+        for k, effects in self.effects.items():
+            known = is_known(layout.codes[k], len(effects))
+            total += np.einsum("na,na->n", effects[layout.codes[k] * known], layout.varying[k]) * known
+        return total
 
     def curve(self, layout: Layout, any_group: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """As `Conditional.curve`, at every node."""
-        means, variances = zip(*(part.curve(layout, any_group) for part in self._parts), strict=True)
-        return (means[0], variances[0]) if len(means) == 1 else (np.vstack(means), np.vstack(variances))
+        return stacked([part.curve(layout, any_group) for part in self.parts])
 
     def linear(self, layout: Layout) -> ScaleMixture:
         """The distribution of any linear functions of the weights."""
@@ -84,16 +135,10 @@ class Nodes:
         if len(self) == 1:
             return math.inf
         setup = self.marginal.setup
-        tails = np.full(len(layout), _tail(setup.noise) if noise else 0.0)
+        tails = np.full(len(layout), setup.noise.gaussian_tail if noise else 0.0)
         with np.errstate(divide="ignore", invalid="ignore"):
             for k, grouping, covariance in setup.effects:
-                is_new = (layout.codes[k] >= len(grouping.levels)) | (noise & (layout.codes[k] == NO_GROUP))
-                parts = np.where(layout.varying[k], layout.varying[k] * [*map(_tail, covariance.scales)], 0.0)
-                reach = np.linalg.norm(parts, axis=1)
-                tails = np.fmax(tails, np.where(is_new, reach, 0.0))
+                own = layout.varying[k] * [scale.gaussian_tail for scale in covariance.scales]
+                reach = np.linalg.norm(np.where(layout.varying[k], own, 0.0), axis=1)
+                tails = np.fmax(tails, np.where(is_new(layout.codes[k], len(grouping.levels), noise), reach, 0.0))
             return 1 / tails
-
-
-def _tail(scale: Scale) -> float:
-    """A prior whose own scale is learnt is a mixture of ever wider ones."""
-    return math.inf if isinstance(scale.prior, Prior) and scale.prior.is_hierarchical else scale.gaussian_tail

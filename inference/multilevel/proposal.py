@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..distributions import log_sum_exp
-from ..sampling.laplace import Ellipsoid, LogDensity, Mode, find_mode
-from ..sampling.metropolis import Chain, Untrusted, run_chain
+from ..sampling.laplace import Ellipsoid, LogDensity, Mode
+from ..sampling.metropolis import Chain, Untrusted, efficiency_of, run_chain
 
 _KNOTS = np.array([-2.3, -1.7, -1.1, -0.4, 0.4, 1.1, 1.7, 2.3])
 _FIRST_LOOK, _ROUNDS = 256, 8
@@ -57,23 +57,16 @@ class Proposal:
     log_ratios: np.ndarray
 
 
-def efficiency(log_ratios: np.ndarray) -> float:
-    """Importance sampling's effective share of the draws."""
-    return float(np.exp(2 * log_sum_exp(log_ratios) - log_sum_exp(2 * log_ratios)) / len(log_ratios))
-
-
-def sample_chain(
-    log_density: LogDensity, start: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[Chain, Warp]:
+def sample_chain(log_density: LogDensity, mode: Mode, count: int, rng: np.random.Generator) -> tuple[Chain, Warp]:
     """The chain, in straightened coordinates. One that fails its diagnostics is run again with a wider proposal, which
     reaches the tail that it missed at far less cost than NUTS. After that it raises `Untrusted`."""
-    proposal = adapt(log_density, find_mode(log_density, start), rng)
+    proposal = adapt(log_density, mode, rng)
     warped, gaussian = proposal.warp.of(log_density), proposal.gaussian
     for _ in range(2):
         try:
             return run_chain(warped, gaussian, count, rng), proposal.warp
         except Untrusted:
-            gaussian = replace(gaussian, root=gaussian.root * (1 + 0.45 / len(start) ** 0.5))
+            gaussian = replace(gaussian, root=gaussian.root * (1 + 0.45 / len(mode.centre) ** 0.5))
     return run_chain(warped, gaussian, count, rng), proposal.warp
 
 
@@ -88,7 +81,7 @@ def adapt(log_density: LogDensity, mode: Mode, rng: np.random.Generator) -> Prop
         points, log_jacobian = warp.forward(straight)
         with np.errstate(all="ignore"):
             ratios = log_density(points) + log_jacobian - proposed
-        shares.append(share := efficiency(ratios))
+        shares.append(share := efficiency_of(ratios))
         if not round_number and share > 0.9:
             break
         if round_number:
@@ -101,7 +94,7 @@ def adapt(log_density: LogDensity, mode: Mode, rng: np.random.Generator) -> Prop
 def _fitted(points: np.ndarray, log_ratios: np.ndarray) -> tuple[Warp, Ellipsoid]:
     """While too few points carry the weight, it is tempered, which moves only part of the way to the posterior."""
     for _ in range(60):
-        if efficiency(log_ratios) > 0.08:
+        if efficiency_of(log_ratios) > 0.08:
             break
         log_ratios = 0.8 * log_ratios
     weights, quantiles = np.exp(log_ratios - log_sum_exp(log_ratios)), []

@@ -18,8 +18,9 @@ from ..sampling.evidence import bridge
 from ..sampling.laplace import find_mode
 from ..sampling.posterior import SampledPosterior, trimmed
 from .base import MultilevelPosterior, obstacle
-from .drawing import with_dense
+from .drawing import dense_draws
 from .grouped import ADVICE, IMPROPER
+from .interpolation import for_chains
 from .marginal import Marginal
 from .nodes import Nodes
 from .proposal import sample_chain
@@ -34,7 +35,8 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
     @classmethod
     def by_chain(cls, marginal: Marginal, request: Request) -> "ChainPosterior":
         """Raises `Untrusted` if the chain fails its diagnostics."""
-        chain, warp = sample_chain(marginal.log_density, marginal.start(), request.draws, request.rng("variances"))
+        mode = find_mode(marginal.log_density, marginal.start())
+        chain, warp = sample_chain(for_chains(marginal), mode, request.draws, request.rng("variances"))
         points, log_jacobian = warp.forward(chain.points)
         stats = chain.sample_stats | {"lp": chain.sample_stats["lp"] - log_jacobian}
         route = "Independence Metropolis over the variances, with the weights and group effects drawn exactly."
@@ -68,7 +70,7 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
             posterior._record(lambda: run.evidence(rng), has_jacobian=True)
         else:
             posterior._record(
-                lambda: bridge(marginal.log_density, marginal.points(run.draws.values), run.draws.chains, rng)
+                lambda: bridge(for_chains(marginal), marginal.points(run.draws.values), run.draws.chains, rng)
             )
         return posterior
 
@@ -81,7 +83,7 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
     def _holding(self, method: str, route: str, variances: Draws, evidence: Evidence) -> "ChainPosterior":
         self.method, self.route = method, route
         self.draws = replace(
-            variances, values=with_dense(self.marginal, variances.values, self.request.rng("weights"))[0]
+            variances, values=dense_draws(self.marginal, variances.values, self.request.rng("weights"))
         )
         self._record(lambda: evidence)
         return self
@@ -110,7 +112,9 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
         return replace(
-            self.completed(self.draws.values, rng), chains=self.draws.chains, sample_stats=self.draws.sample_stats
+            self.completed(self.draws.values, rng.standard_normal),
+            chains=self.draws.chains,
+            sample_stats=self.draws.sample_stats,
         )
 
     def state(self) -> dict[str, Any]:

@@ -38,7 +38,14 @@ def whitener(factor: np.ndarray) -> np.ndarray:
 
 
 def cholesky(matrices: np.ndarray) -> np.ndarray:
-    """Of a stack with the matrix axes last. One that is not positive definite gives NaN and spares the others."""
+    """Of a stack with the matrix axes last, which may be overwritten. One that is not positive definite gives NaN."""
+    from scipy.linalg.lapack import dpotrf
+
+    if matrices.shape[1] > 32:  # In place, since NumPy's copies take as long as the work.
+        for each in matrices:
+            upper, failed = dpotrf(each.T, overwrite_a=True)
+            each[...] = np.nan if failed else upper.T
+        return matrices
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
@@ -47,9 +54,18 @@ def cholesky(matrices: np.ndarray) -> np.ndarray:
         return np.concatenate([cholesky(half) for half in np.array_split(matrices, 2)])
 
 
+def inverse(lower: np.ndarray) -> np.ndarray:
+    """Of a stack of lower triangles, with the matrix axes last."""
+    from scipy.linalg.lapack import dtrtri
+
+    if _is_large(lower):
+        return np.array([dtrtri(each.T)[0].T for each in lower])
+    return back_solved(lower, np.broadcast_to(np.eye(lower.shape[1]), lower.shape)).mT
+
+
 def back_solved(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
     """x with lower' x = right, for stacks with the matrix axes last."""
-    if lower.shape[1] > 2 * len(lower) ** 0.5 + 8:
+    if _is_large(lower):
         from scipy.linalg import solve_triangular
 
         return solve_triangular(lower, right, trans="T", lower=True, check_finite=False)
@@ -58,3 +74,8 @@ def back_solved(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
         known = lower[:, None, row + 1 :, row] @ solved[:, row + 1 :]
         solved[:, row] = (right[:, row] - known[:, 0]) / lower[:, row, row, None]
     return solved
+
+
+def _is_large(stack: np.ndarray) -> bool:
+    """Whether a call for each matrix beats a step for each row."""
+    return stack.shape[1] > 2 * len(stack) ** 0.5 + 8

@@ -14,7 +14,7 @@ from ..posterior import POINT_METHODS, Posterior, Request
 from ..sampling.metropolis import Untrusted
 from .base import MultilevelPosterior, obstacle
 from .exact import GridPosterior, PointPosterior
-from .grid import fits_grid
+from .grid import ScaleGrid, fits_grid
 from .marginal import Marginal
 from .sampled import ChainPosterior
 from .summary import GroupSummary
@@ -65,7 +65,9 @@ def from_summary(marginal: Marginal, request: Request) -> MultilevelPosterior | 
     if method == "laplace":
         return ChainPosterior.by_laplace(marginal, request)
     if fits_grid(marginal):
-        return GridPosterior(marginal, request)
+        posterior = GridPosterior(marginal, request)
+        posterior.scales = ScaleGrid(marginal)  # At once, so that an improper posterior is refused by the fit.
+        return posterior
     if len(marginal.scales) + len(marginal.partials) > _MOST_CHAIN_PARAMETERS:
         return "the variances and correlations are too many for the fast chain"
     try:

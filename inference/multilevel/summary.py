@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ...models.groups import is_known
 from ...models.multilevel import MultilevelSetup
 from ...tables.moments import Factor
 from ...tables.rows import Rows
@@ -42,12 +43,12 @@ class Layout:
 
     def indicators(self, counts: list[int], main: int) -> Any:
         """The sparse columns that the other groupings' effects multiply. A row of no known group has none."""
-        blocks = [sparse.csr_array((len(self), 0))]
+        blocks = []
         for k, (codes, varying, count) in enumerate(zip(self.codes, self.varying, counts, strict=True)):
             if k != main:
-                is_known = (codes >= 0) & (codes < count)
-                blocks.append(_spread(codes * is_known, varying * is_known[:, None], count))
-        return sparse.hstack(blocks, format="csr")
+                known = is_known(codes, count)
+                blocks.append(_spread(codes * known, varying * known[:, None], count))
+        return sparse.hstack(blocks, format="csr") if blocks else np.empty((len(self), 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +89,11 @@ class GroupSummary:
     @classmethod
     def over(cls, setup: MultilevelSetup, main: int, rows: Rows) -> "GroupSummary":
         return reduce(cls.merged, rows.map(partial(summarise, setup, main)))
+
+    @property
+    def rank(self) -> int:
+        """How many of the main groups' effects their own rows can fix."""
+        return int(np.count_nonzero(np.einsum("jaa->ja", self.triangles)))
 
     def merged(self, other: "GroupSummary") -> "GroupSummary":
         """The between rows of both stand for their groups' rows, so they are summarised as rows are."""
@@ -142,6 +148,11 @@ def group_counts(setup: MultilevelSetup) -> list[int]:
 def targets_of(setup: MultilevelSetup, table: Table) -> np.ndarray:
     """t, less the level that the weights are measured from."""
     return setup.design.response.forward(setup.observed(table)) - setup.weights.level
+
+
+def log_jacobians(setup: MultilevelSetup, table: Table) -> np.ndarray:
+    """What takes each row's log density from t to y."""
+    return np.broadcast_to(setup.design.response.log_jacobian(setup.observed(table)), len(table))
 
 
 def slices(setup: MultilevelSetup, table: Table) -> list[Table]:
