@@ -62,11 +62,7 @@ def tree_with(fit: Fit, groups: Sequence[str]) -> xr.DataTree:
         values = indexing.LazilyIndexedArray(_Deferred(compute, (*map(len, samples.values()), *shape), dtype))
         labels = {dim: observations.coords[dim] for dim in dims[: len(shape)] if dim in observations.coords}
         tree[group] = Group({"y": ((*samples, *dims[: len(shape)]), values)}, {**samples, **labels}, {})
-    return xr.DataTree.from_dict(posterior.relabelled({name: _dataset(group) for name, group in tree.items()}))
-
-
-def _dataset(group: Group) -> xr.Dataset:
-    return xr.Dataset(*group)
+    return xr.DataTree.from_dict(posterior.relabelled({name: xr.Dataset(*group) for name, group in tree.items()}))
 
 
 def _predictors(fit: Fit, table: Table) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:

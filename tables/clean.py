@@ -49,7 +49,7 @@ def read_clean(path: Path, start: Cells, seen: Mapping[str, Evidence]) -> tuple[
     same = (
         all(_same_numbers(values, plain[header]) for header, values in numbers.items())
         and all(_starts_with(column, start.columns[header]) for header, column in text.items())
-        and not (any(among(trim(each), unseen).true_count for each in labels) and _any_gap(numbers.values()))
+        and not (_any_gap(numbers.values()) and any(among(trim(each), unseen).true_count for each in labels))
         and not _may_be_a_footer([values[-1] for values in numbers.values()], [cells[-1] for cells in text.values()])
         and _same_rows(path, start.separator, frame, any(map(_depends_on_quotes, labels)))
     )

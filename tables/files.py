@@ -17,7 +17,7 @@ from .frames import without_numbers
 from .normal import from_arrow, is_text
 from .options import ReadOptions
 from .readings import Context, Reading, convert, decide
-from .table import UNNAMED, Table, assemble, column_values
+from .table import UNNAMED, Table, assemble
 from .threads import in_threads
 
 _PAST_THE_FIRST = re.compile(r"Unnamed: [1-9]")
@@ -62,7 +62,7 @@ class Files(Inputs):
         if any(reading.problem or reading.style == "," for reading in survey.readings.values()):
             return None
         table = self.converted([chunk], survey)
-        columns = numbers | {header: column_values(table.frame, at) for header, at in table.headers.items()}
+        columns = numbers | table.arrays
         ordered = {header: columns[header] for header in seen if header in columns}
         return replace(table, frame=assemble(ordered, table.frame.index))
 

@@ -13,7 +13,7 @@ from .files import Files
 from .frames import from_memory, remember
 from .normal import Values
 from .options import ReadOptions
-from .table import UNNAMED, Table, assemble, column_values
+from .table import UNNAMED, Table, assemble
 
 __all__ = ["ReadOptions", "as_table", "read"]
 
@@ -45,7 +45,7 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
         table.resolve(name)
     if not table.files:
         return table.frame.copy()
-    columns = {header: _writable(column_values(table.frame, at)) for header, at in table.headers.items()}
+    columns = {header: _writable(values) for header, values in table.arrays.items()}
     frame = assemble(columns, table.frame.index)
     for header, reading in table.readings.items():
         if reading.problem:

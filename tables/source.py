@@ -141,7 +141,8 @@ class ChunkedFiles:
         else:
             like, pieces = [], self._files.parquet_pieces(_PIECE_CHUNKS * CHUNK_BYTES // (8 * len(headers) + 32))
         job = partial(_on_chunk, self._files, replace(survey, starts=()), headers, function)
-        return [partial(_on_piece, job, self._files, headers, like, piece) for piece in pieces]
+        read = partial(self._files.chunks, self._chunk_bytes(headers), headers, like=like)
+        return [partial(_on_piece, job, read, piece) for piece in pieces]
 
     def narrowed(self, names: Sequence[str]) -> Source:
         """A table of just these columns if they are small enough to hold, which saves reading the file again."""
@@ -167,11 +168,14 @@ class ChunkedFiles:
             self._surveys[text] = self._files.survey(in_threads(self._files.examined, self._pass("Checking", text)))
         return self._surveys[text]
 
+    def _chunk_bytes(self, headers: frozenset[str]) -> int:
+        """A wide table gets larger chunks, or the work for each column would outweigh the work for each cell."""
+        wide = 5 if self._files.format == "parquet" else 250
+        return CHUNK_BYTES * min(max(len(headers) // wide, 1), 4)
+
     def _pass(self, verb: str, headers: frozenset[str]) -> Iterator[Chunk]:
-        # A wide table gets larger chunks, or the work for each column would outweigh the work for each cell.
-        size = CHUNK_BYTES * min(max(len(headers) // 250, 1), 4)
         with progress(f"{verb} {self.name}", 1.0, patience=0) as report:
-            for chunk in self._files.chunks(size, headers):
+            for chunk in self._files.chunks(self._chunk_bytes(headers), headers):
                 if chunk.start == chunk.file.start:
                     self._refuse_changes([chunk.file.name])
                 report(chunk.done)
@@ -190,10 +194,8 @@ def _on_chunk[T](
     return function(files.converted([chunk], survey, headers))
 
 
-def _on_piece[T](
-    job: Callable[[Chunk], T], files: Files, headers: frozenset[str], like: Sequence[str], piece: Piece
-) -> list[T]:
-    return [job(chunk) for chunk in files.chunks(CHUNK_BYTES, headers, piece, like) if len(chunk.cells.numbers)]
+def _on_piece[T](job: Callable[[Chunk], T], read: Callable[[Piece], Iterable[Chunk]], piece: Piece) -> list[T]:
+    return [job(chunk) for chunk in read(piece) if len(chunk.cells.numbers)]
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

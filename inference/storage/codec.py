@@ -9,12 +9,14 @@ import pandas as pd
 from ...models.priors import Prior
 from ...tables.errors import NotAvailable
 
+_PLAIN = type(None), bool, int, float, str
+
 
 def encode(value: Any, arrays: dict[str, np.ndarray], draws: Mapping[str, np.ndarray]) -> Any:
     """JSON values. An array is added to `arrays` and named, unless it is one of the `draws`, which are saved anyway."""
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or isinstance(value, bool | int | float | str):
+    if isinstance(value, _PLAIN):
         return value
     if isinstance(value, Prior):
         return {"$prior": value.state()}

@@ -156,6 +156,8 @@ def test_a_fit_is_written_as_xarray_wrote_it(path, tmp_path):
     fit.save(tmp_path / "again.nc")
     with xr.open_datatree(path) as first, xr.open_datatree(tmp_path / "again.nc") as again:
         assert again.attrs == first.attrs and list(again.children) == list(first.children)
+        for name, node in fit.idata_with().children.items():
+            xr.testing.assert_equal(again[name].to_dataset(), node.to_dataset())
         for name in first.children.keys() - {"posterity"}:
             xr.testing.assert_identical(again[name].to_dataset(), first[name].to_dataset())
             assert dict(again[name].to_dataset().dtypes) == dict(first[name].to_dataset().dtypes)

@@ -119,6 +119,8 @@ def test_code_pages(encoding, labels):
         ("x;y\n1.234;2\n950;3\n", r"ambiguous.*'1.234'.*--decimal"),
         ("x;y\n.;1\n1.234;2\n", r"ambiguous.*'1.234'.*--decimal"),
         ("x;y\n1.5;2\n2,5;3\n", "two decimal marks"),
+        ("x;y\n" + "2,5;3\n" * 100 + "1.5;2\n", "two decimal marks"),
+        ("x;y\n" + "2,5;3\n" * 100 + ",;2\n", "',' in row 101 .* not a number"),
         ("x,y\n01/02/2024,2\n03/04/2024,3\n", r"ambiguous.*--dates dmy.*dates='mdy'"),
         ("x,y\n13/02/2024,2\n03/14/2024,3\n", "mixes orders"),
         ("x,y\n$1,2\n€2,3\n", "mixes the units"),
@@ -163,6 +165,7 @@ def test_broken_files(content, message):
         ('x,y\n"1,234",2\n', {"decimal": ","}, [1.234]),
         ("x;y\n1.234;2\n", {"decimal": ","}, [1234]),
         ("x,y\n1.234,2\n", {}, [1.234]),
+        ("x;y\n" + "2,5;3\n" * 100 + "1.234;2\nNA;1\n", {}, [2.5] * 100 + [1234, None]),
         ("x,y\n01/02/2024,2\n", {"dates": "dmy"}, [pd.Timestamp("2024-02-01")]),
         ("x,y\n01/02/2024,12/25/2024\n", {}, [pd.Timestamp("2024-01-02")]),
         ("x,y\n-999,2\n?,3\n1,4\n", {"missing": [-999, "?"]}, [None, None, 1]),
@@ -215,6 +218,10 @@ def test_na_among_labels(content, options, expected, note):
     found = table(content, **options)
     assert values(found)["g"] == expected
     assert pd.Series([" ".join(found.notes)]).str.contains(note).all()
+
+
+def test_dates_with_short_years_are_dates_in_a_frame_too():
+    assert values(as_table({"x": ["Mar 25, 24"]}))["x"] == [pd.Timestamp("2024-03-25")]
 
 
 def test_labels_may_mix_numbers_and_words_and_keep_their_digits():
