@@ -11,6 +11,9 @@ from scipy.special import multigammaln
 from ..tables.scatter import Scatter, diagonals, outer, pooled
 from .priors import LOG_2PI
 
+_SMALL = 24  # Up to this size, a call to LAPACK for each matrix costs more than its arithmetic.
+_BLOCK_VALUES = 2**17
+
 
 def log_wishart_normaliser(dof: Any, log_det: Any, size: int) -> Any:
     """Of Wishart(nu, inverse(Psi)), from nu and ln |Psi|."""
@@ -26,10 +29,17 @@ def bartlett(dof: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray
 
 
 def lower_inverse(lower: np.ndarray) -> np.ndarray:
-    """The inverses of a stack of lower triangles, by halves, so that the work is all in stacked products."""
+    """The inverses of a stack of lower triangles. Small ones go by halves, so that the work is in stacked products."""
     size = lower.shape[-1]
     if size == 1:
         return 1 / lower
+    if size > _SMALL:
+        from scipy.linalg.lapack import dtrtri
+
+        inverse = np.empty(lower.shape)
+        for each in np.ndindex(lower.shape[:-2]):
+            inverse[each] = dtrtri(lower[each].T)[0].T
+        return inverse
     half, inverse = size // 2, np.zeros(lower.shape)
     first = inverse[..., :half, :half] = lower_inverse(lower[..., :half, :half])
     second = inverse[..., half:, half:] = lower_inverse(lower[..., half:, half:])
@@ -120,14 +130,19 @@ class NormalWishart:
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means, precisions and covariances, with the draws first, by Bartlett's decomposition."""
         shape = (count, *self.scatter.shape)
-        if self.knows_covariance:
-            root, whitening = np.broadcast_to(self.root, shape), np.broadcast_to(self.whitening, shape)
-        else:
-            factor = bartlett(np.broadcast_to(self.dof[:, None], shape[:3]), self.size, rng)
-            root, whitening = self.root @ _turned(lower_inverse(factor)), _turned(factor) @ self.whitening
-        noise = (root @ rng.standard_normal((count, len(self.means), *shape[2:4], 1))).reshape(count, *self.means.shape)
-        means = self.means + noise / np.sqrt(self.mean_rows)[:, None]
-        return means, _turned(whitening) @ whitening, root @ _turned(root)
+        precisions, covariances = np.empty(shape), np.empty(shape)
+        if not self.knows_covariance:  # Until they are used, its factors are kept where the precisions will be.
+            precisions = bartlett(np.broadcast_to(self.dof[:, None], shape[:3]), self.size, rng)
+        noise = rng.standard_normal((count, len(self.means), *shape[2:4], 1))
+        step = max(1, _BLOCK_VALUES // self.scatter.size)
+        for part in (slice(start, start + step) for start in range(0, count, step)):
+            root, inverse_root = self.root, _turned(self.whitening)
+            if not self.knows_covariance:
+                root, inverse_root = root @ _turned(lower_inverse(precisions[part])), inverse_root @ precisions[part]
+            noise[part] = root @ noise[part]
+            precisions[part], covariances[part] = inverse_root @ _turned(inverse_root), root @ _turned(root)
+        means = self.means + noise.reshape(count, *self.means.shape) / np.sqrt(self.mean_rows)[:, None]
+        return means, precisions, covariances
 
     def log_density(self, means: np.ndarray, precisions: np.ndarray) -> np.ndarray:
         """At each draw, of whichever of the two is not known."""
@@ -158,5 +173,5 @@ def _below_diagonal(size: int) -> np.ndarray:
 
 
 def _turned(matrices: np.ndarray) -> np.ndarray:
-    """Transposed in memory too, as stacked products of small matrices are several times quicker that way."""
-    return np.ascontiguousarray(matrices.mT)
+    """Small ones are transposed in memory too, as their stacked products are several times quicker that way."""
+    return matrices.mT if matrices.shape[-1] > _SMALL else np.ascontiguousarray(matrices.mT)

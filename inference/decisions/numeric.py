@@ -13,6 +13,7 @@ from ...models.simplex import check_positive
 from ...tables.errors import NotAvailable, PosterityError
 from ..distributions import ScaleMixture
 from ..predictive import NumericPredictive, check_probability
+from ..sampling.noisy import Noisy
 
 _TAIL = 1e-13  # Integrals stop at these quantiles, past which 1 - CDF is mostly rounding.
 _STEP = 0.6
@@ -92,8 +93,12 @@ class AsymmetricLinear:
     def _least(self, predictive: NumericPredictive) -> np.ndarray:
         decisions = predictive.quantile(self.under / (self.under + self.over))
         block = predictive.block(slice(0, len(predictive)))
-        if isinstance(block, ScaleMixture) and not predictive.response.steps and block.has_moment(1):
-            return np.array([decisions, self._in_closed_form(block, decisions)])
+        if not predictive.response.steps and block.has_moment(1):
+            if isinstance(block, ScaleMixture):
+                return np.array([decisions, self._in_closed_form(block, decisions)])
+            if isinstance(block, Noisy):
+                losses = block.over_draws(lambda mixture, rows: self._in_closed_form(mixture, decisions[rows]))
+                return np.array([decisions, losses])
         if (is_infinite := np.isinf(predictive.moments[0])).all():
             return np.array([decisions, np.full(len(decisions), np.inf)])
         misses = _Misses(predictive, 1.0)

@@ -206,3 +206,15 @@ def test_the_assessment_counts_what_decide_would_do_with_each_row_left_out(pengu
     point = pytest.approx([np.mean(decisions == "rejected"), wrong.mean()])
     assert np.ravel(found.rejecting(np.array([0.8]))).tolist() == point
     assert list(found.operating_point) == point
+
+
+@pytest.mark.parametrize("model", [po.Regression("y ~ x"), po.RobustRegression("y ~ x")], ids=repr)
+@pytest.mark.parametrize("level", [0.05, 0.9])
+def test_the_linear_loss_of_a_fit_is_the_integral_of_its_cdf(model, level):
+    x = np.linspace(0, 1, 200)
+    fit = po.fit(model, {"x": x, "y": x + np.random.default_rng(0).standard_t(6, 200)}, seed=1)
+    new = fit.predict({"x": [0.2, np.nan, 3.0]})
+    found = po.decide(new, f"quantile:{level}")
+    decisions, reach = found["decision"].to_numpy(), np.append(0, np.geomspace(1e-3, 1e3, 300))
+    tails = [level * (1 - new.cdf(decisions + each)) + (1 - level) * new.cdf(decisions - each) for each in reach]
+    np.testing.assert_allclose(found["expected_loss"], integrate.simpson(tails, x=reach, axis=0), rtol=1e-4)
