@@ -111,7 +111,7 @@ class SteerableSoftmax(Softmax, Steerable):
         count, outputs, width = theta.shape
 
         def probabilities(_: slice, logits: np.ndarray) -> np.ndarray:
-            odds, first = logits.reshape(outputs, count, -1), np.float32(1.0)
+            odds, first = logits.reshape(outputs, count, -1), np.ones(1, np.float32)
             if not odds.max() < _TOP_LOGIT:
                 top = odds.max(axis=0, initial=0.0)
                 odds -= top

@@ -1,7 +1,8 @@
 """Hamiltonian Monte Carlo with many walkers in step, for posteriors that are too large to sample one point at a time.
 
-NUTS reads all the rows for each gradient, and waits on memory. Walkers that take equally many leapfrog steps share one
-matrix product, and nothing has to be compiled. Each of the `CHAINS` chains is several walkers' draws, end to end.
+nutpie asks for one gradient at a time, compiled or from NumPy, so it reads all the rows for each and waits on memory.
+That measured several times slower than walkers which take equally many leapfrog steps, and so share one matrix product.
+Each of the `CHAINS` chains is several walkers' draws, end to end.
 """
 
 import math

@@ -30,7 +30,9 @@ def leave_one_out(posterior: "SampledPosterior", rows: Rows, part: Table | None)
     if len(draws) < LEAST_DRAWS:
         raise NotAvailable(f"Leave-one-out needs at least {LEAST_DRAWS} draws. Fit with more.")
     step = max(1, _CHUNK_VALUES // len(draws))
-    stride = max(1, min(len(draws) // 200, len(draws) * len(table) // _DETAIL_VALUES))
+    stride = max(1, len(draws) // 200)
+    if len(posterior.target.classes) != 2:  # Of two classes, a row's score gives both probabilities.
+        stride = max(1, min(stride, len(draws) * len(table) // _DETAIL_VALUES))
     chunks = []
     with progress("Leaving out each row", len(table)) as report:
         for start in range(0, len(table), step):

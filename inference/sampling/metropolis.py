@@ -43,9 +43,17 @@ class Chain:
 
 @one_thread()
 def run_chain(
-    log_density: LogDensity, mode: Mode, count: int, rng: np.random.Generator, others: Sequence[Mode] = ()
+    log_density: LogDensity,
+    mode: Mode,
+    count: int,
+    rng: np.random.Generator,
+    others: Sequence[Mode] = (),
+    patient: bool = True,
 ) -> Chain:
-    """Sample, or raise `Untrusted`. Any `others` are further peaks, among which the chain then jumps."""
+    """Sample, or raise `Untrusted`. Any `others` are further peaks, among which the chain then jumps.
+
+    Unless it is `patient`, it gives up at once on proposals that would need mending to pass.
+    """
     if not mode.converged:
         raise Untrusted("the posterior has no smooth peak")
     masses = np.array([each.log_integral for each in (mode, *others)])
@@ -53,7 +61,7 @@ def run_chain(
     # Tails heavier than the Gaussian's, but by less in many dimensions, where a small nu would waste most proposals.
     proposal = _Proposal((mode, *others), shares / shares.sum(), max(10.0, 4.0 * len(mode.centre)))
     efficiency = efficiency_of(_propose(log_density, proposal, _PILOT, rng)[2])
-    if efficiency < _LEAST_EFFICIENCY / 4:
+    if efficiency < _LEAST_EFFICIENCY / (4 if patient else 1):
         raise Untrusted(_FAR)
     if efficiency < _GOOD_EFFICIENCY:
         points, _, ratios = _propose(log_density, proposal, LEAST_RUN, rng)

@@ -11,6 +11,7 @@ from ..distributions import ScaleMixture, log_sum_exp
 from .digests import Digests
 from .student import StudentTable, TabulatedMixture
 
+_MANY_DRAWS = 500  # Fewer are too lumpy for an expansion to follow, and are quick to use as they are.
 _NARROW = 0.4  # The spread up to which a quantile is expanded about that of the noise: about the shortest digest's.
 
 
@@ -177,12 +178,18 @@ class Noisy(Curve):
     def quantile(self, q: float) -> np.ndarray:
         depth = math.sqrt(max(-2 * math.log(min(q, 1 - q)) - 3, 1.0))  # About the Gaussian's z at q.
         spread, found = self._spread(depth), Curve.moments(self)[0]
-        if len(wide := np.flatnonzero(spread > _NARROW)) < len(found):
+        wide = np.flatnonzero(spread > (_NARROW if len(self.draws.sigma) >= _MANY_DRAWS else -1))
+        if len(wide) < len(found):
             found += self.draws.offsets(q, self.matrix, self.sd / self.draws.typical_sigma)
         if len(wide):
             rest = replace(self, matrix=self.matrix[wide])
             found[wide] = rest._mixed(spread[wide], lambda mixture, _: mixture.quantile(q))
         return found
+
+    def over_draws(self, compute: Callable[[ScaleMixture, np.ndarray], np.ndarray]) -> np.ndarray:
+        """An expectation that has a formula for a mixture, from `compute(mixture, rows)` on a few rows at a time."""
+        # Near the order at which moments end, a few draws decide one, and no digest can stand in for them.
+        return self._mixed(self._spread(2.0) + (0 if self.has_moment(2) else math.inf), compute)
 
     def _log_spread(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
         return self.draws.mixture(self.matrix[rows], 0).log_terms(t[rows]).std(axis=0)

@@ -162,12 +162,14 @@ class Problem:
         is_small = self.likelihood.count < ROWS_PER_PARAMETER * self.space.size
         names = ["alpha", *(["sigma", "beta"] if marginal or is_small else [])]
         outer = [self.space.slots[name].at.start for name in names if name in self.space.slots and self.has_prior]
-        found = [self._marginal(start, outer) if outer else self.climb(start) for start in self.starts()]
+        found: list[Mode] = []
+        for start in self.starts():
+            found.append(self._marginal(start, outer, found) if outer else self.climb(start))
         found.sort(key=lambda mode: (not mode.converged, -np.nan_to_num(mode.log_integral, nan=-np.inf)))
         peaks = found[:1]
         for mode in found[1:]:
-            apart = (np.linalg.norm(np.linalg.solve(each.root, mode.centre - each.centre)) > 1 for each in peaks)
-            if mode.converged and mode.log_integral > peaks[0].log_integral - _NEGLIGIBLE and all(apart):
+            is_heavy = mode.converged and mode.log_integral > peaks[0].log_integral - _NEGLIGIBLE
+            if is_heavy and not _holding(peaks, mode.centre):
                 peaks.append(mode)
         return peaks
 
@@ -237,30 +239,43 @@ class Problem:
             fall = (2 * here - ahead - behind) / step**2
         return (ahead - behind) / (2 * step), fall
 
-    def _marginal(self, start: np.ndarray, outer: list[int]) -> Mode:
-        """Climb the Laplace marginal of the `outer` coordinates by parabolas. The others follow them linearly."""
-        mode, axes, steps = self.climb(start, outer), np.eye(len(start)), dict.fromkeys(outer, 0.3)
+    def _marginal(self, start: np.ndarray, outer: list[int], known: list[Mode]) -> Mode:
+        """Climb the Laplace marginal of the `outer` coordinates by parabolas. The others follow them linearly.
+
+        It stops early on reaching a peak that is `known`.
+        """
+        mode, slopes = self.climb(start, outer), dict(zip(outer, np.eye(len(start))[outer], strict=True))
+        steps = dict.fromkeys(outer, 0.3 / math.sqrt(max(self.likelihood.count - self.space.size, 1)))
+        if slot := self.space.slots.get("alpha"):
+            steps[slot.at.start] = 0.3  # More rows do not narrow it.
         columns, is_settled = {}, False
         for _ in range(25):
             is_settled = True
             for at, step in steps.items():
-                below, above = (self.climb(mode.centre + sign * step * axes[at], outer) for sign in (-1, 1))
+                below, above = (self.climb(mode.centre + sign * step * slopes[at], outer) for sign in (-1, 1))
                 rise = (above.log_integral - below.log_integral) / 2
                 bend = 2 * mode.log_integral - above.log_integral - below.log_integral
                 if not math.isfinite(rise + bend):
                     return replace(mode, converged=False)
                 sd = min(step / math.sqrt(bend), 3.0) if bend > 0 else 1.0
                 move = float(np.clip(step * rise / bend, -2, 2)) if bend > 0 else math.copysign(1.0, rise)
-                slope = (above.centre - below.centre) / (2 * step)
+                slopes[at] = slope = (above.centre - below.centre) / (2 * step)
                 columns[at], steps[at] = slope * sd, min(sd / 5, 0.3)
                 is_settled &= abs(move) < 0.03 * sd and step < sd / 3
                 mode = self.climb(mode.centre + move * slope, outer)
             if is_settled:
                 break
+            if reached := _holding([each for each in known if each.converged], mode.centre):
+                return reached
         root = mode.root.copy()
         for at, column in columns.items():
             root[:, at] = column
         return Mode(mode.centre, root, mode.height, mode.converged and is_settled)
+
+
+def _holding(peaks: list[Mode], point: np.ndarray) -> Mode | None:
+    """The first peak that has the point within one sd."""
+    return next((each for each in peaks if np.linalg.norm(np.linalg.solve(each.root, point - each.centre)) <= 1), None)
 
 
 def ridge(gram: np.ndarray, cross: np.ndarray) -> np.ndarray:

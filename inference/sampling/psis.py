@@ -4,8 +4,6 @@ import math
 
 import numpy as np
 
-from ..distributions import log_sum_exp
-
 GOOD_K = 0.7
 LEAST_DRAWS = 25
 
@@ -27,9 +25,11 @@ def smoothed_weights(log_ratios: np.ndarray, efficiency: float = 1.0) -> tuple[n
     with np.errstate(all="ignore"):
         smoothed, shapes = _smoothed(top, shown, efficiency * shown / count)
         failed = ~np.isfinite(shapes) | np.isnan(smoothed).any(axis=1)
-        log_weights = np.array(log_ratios, dtype=float)
-        np.put_along_axis(log_weights, at, np.where(failed[:, None], top, smoothed), axis=1)
-        weights = np.exp(log_weights - log_sum_exp(log_weights, axis=1)[:, None])
+        smoothed[failed] = top[failed]
+        largest = smoothed[:, -1:]
+        weights = np.exp(log_ratios - largest)
+        np.put_along_axis(weights, at, np.exp(smoothed - largest), axis=1)
+        weights /= weights.sum(axis=1, keepdims=True)
         # No tail can be fitted where the largest ratios are all alike, which is harmless, or a few dwarf the rest.
         shapes[failed] = np.where(weights[failed].max(axis=1) < 10 / count, 0.0, np.inf)
     return weights, shapes

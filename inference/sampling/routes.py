@@ -87,14 +87,18 @@ def _hardship(problem: Problem) -> str:
 
 
 def _by_gradients(problem: Problem, peaks: list[Mode], request: Request, define: Callable[[], "pm.Model"]) -> Outcome:
-    """NUTS adapts best to a small, awkward posterior, but a softmax takes far longer to compile than to sample."""
-    space, values = problem.space, problem.likelihood.count * problem.space.size
-    can_walk = isinstance(problem.likelihood, Steerable) and not space.is_hierarchical and len(_weighty(peaks)) == 1
-    if can_walk and (values >= _MANY_VALUES or space.outputs > 1):
+    if _can_walk(problem, peaks):
         outcome = _walked(problem, peaks[0], request)
-        if not outcome.notes or values > _TOO_MANY_VALUES:
+        if not outcome.notes or problem.likelihood.count * problem.space.size > _TOO_MANY_VALUES:
             return outcome
     return _nuts(problem, peaks, request, define())
+
+
+def _can_walk(problem: Problem, peaks: list[Mode]) -> bool:
+    """NUTS adapts best to a small, awkward posterior, but a softmax takes far longer to compile than to sample."""
+    space, likelihood = problem.space, problem.likelihood
+    is_slow = likelihood.count * space.size >= _MANY_VALUES or space.outputs > 1
+    return is_slow and isinstance(likelihood, Steerable) and not space.is_hierarchical and len(_weighty(peaks)) == 1
 
 
 def _weighty(peaks: list[Mode]) -> list[Mode]:
@@ -106,7 +110,9 @@ def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Outcom
     roots = _CubeRoots([space.slots[name].at.start for name in problem.likelihood.gamma_like])
     first, *others = (roots.mode(problem.towards_mean(each)) for each in peaks)
     log_density = partial(roots.log_density, problem.log_density)
-    chain = run_chain(log_density, first, request.draws, request.rng("metropolis"), others)
+    chain = run_chain(
+        log_density, first, request.draws, request.rng("metropolis"), others, not _can_walk(problem, peaks)
+    )
     around = "the Laplace fit" if len(peaks) == 1 else f"each of {len(peaks)} peaks"
     return chain_outcome(replace(chain, points=roots.logs(chain.points)), space.draws, request, around)
 

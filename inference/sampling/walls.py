@@ -54,7 +54,8 @@ class Walls:
 
 def _parallel(directions: np.ndarray) -> list[np.ndarray]:
     """Unit vectors in groups that point the same way; or none, if the groups do not stand clear of each other."""
-    groups, left = [], np.ones(len(directions), dtype=bool)
+    groups: list[np.ndarray] = []
+    left = np.ones(len(directions), dtype=bool)
     while left.any():
         cosines = directions @ directions[left.argmax()]
         is_member = cosines > _SAME
