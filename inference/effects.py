@@ -15,7 +15,6 @@ from ..tables.read import as_table
 from ..tables.response import Response
 from ..tables.survey import Input, Label, label_text
 from ..tables.table import Table
-from .classes import ClassPredictive
 from .fit import Fit
 from .posterior import Draws
 from .predictive import NumericPredictive
@@ -125,8 +124,10 @@ class _Probe:
         held = {each: self._value(each, at) for each, at in self.typical.items() if each not in (predictor, by)}
         if self.rows is None or (held and self.fit.posterior.target.is_count):  # A moved count is no count.
             points = None
+        elif self.is_numeric:
+            points = self._partial_residuals(predictor, by)
         else:
-            points = self._partial_residuals(predictor, by) if self.is_numeric else self._shares(predictor, bool(held))
+            points = self._shares(predictor, curves, bool(held))
         if not self._is_discrete(predictor):
             return Effect(predictor, x, None, curves, by, held, points)
         if points is not None:
@@ -244,14 +245,11 @@ class _Probe:
         fitted, observed = self.fit.predict(table, noise=False), self.fit.posterior.observed_array(self._picked)
         return fitted.response, fitted.response.forward(observed) - _transformed(fitted)
 
-    @cached_property
-    def _drawn_classes(self) -> list[int]:
-        """The second of two classes, or the commonest of more."""
-        count = len(self.fit.posterior.target.classes)
-        if count <= MOST_CURVES or self.rows is None:
-            return [1] if count == 2 else list(range(count))[:MOST_CURVES]
-        sizes = np.bincount(self.fit.posterior.observed_array(self.rows), minlength=count)
-        return sorted(np.argsort(-sizes, kind="stable")[:MOST_CURVES].tolist())
+    def _drawn_classes(self, proba: np.ndarray) -> list[int]:
+        """The second of two classes; or of more, those that become most probable somewhere along the curve."""
+        if proba.shape[1] == 2:
+            return [1]
+        return sorted(np.argsort(-proba.max(axis=0), kind="stable")[:MOST_CURVES].tolist())
 
     @cached_property
     def _draws(self) -> Draws:
@@ -260,8 +258,9 @@ class _Probe:
 
     def _classes(self, predictor: Input, x: np.ndarray) -> tuple[Curve, ...]:
         posterior, draws = self.fit.posterior, self._draws
-        predictive: ClassPredictive = self.fit.predict(self._table({predictor: x}))
-        labels = [posterior.target.classes[position] for position in self._drawn_classes]
+        proba = self._centre({predictor: x})
+        drawn = self._drawn_classes(proba)
+        labels = [posterior.target.classes[position] for position in drawn]
         intervals: Any = [None] * len(labels)
         # A class's probability under each draw is the likelihood of rows that are given that class.
         # A response that is an expression cannot be given one, and its curves go without intervals.
@@ -270,20 +269,21 @@ class _Probe:
                 given = {posterior.target.names[0]: pd.Categorical([label for label in labels for _ in x])}
                 scores = posterior.log_likelihood(self._table({predictor: np.tile(x, len(labels))}, given), draws)
                 intervals = np.split(np.exp(np.quantile(scores, self.tails, axis=0)), len(labels), axis=1)
-        centres, seen = np.exp(predictive.log_proba[:, self._drawn_classes].T), (predictor.low, predictor.high)
+        centres, seen = proba[:, drawn].T, (predictor.low, predictor.high)
         return tuple(
             Curve(label_text(label), centre, interval, None, seen)
             for label, centre, interval in zip(labels, centres, intervals, strict=True)
         )
 
-    def _shares(self, predictor: Input, is_adjusted: bool) -> Points | None:
+    def _shares(self, predictor: Input, curves: Sequence[Curve], is_adjusted: bool) -> Points | None:
         """Each class's share of the rows in groups along the predictor, where no other predictor would confound it."""
         if is_adjusted or self.rows is None:
             return None
         x, observed = self.values[predictor], self.fit.posterior.observed_array(self.rows)
         edges = np.quantile(x, np.linspace(0, 1, int(np.clip(len(x) // 20, 2, 12)) + 1)[1:-1])
         groups = np.unique(x if self._is_discrete(predictor) else np.searchsorted(edges, x), return_inverse=True)[1]
-        sizes, drawn = np.bincount(groups), self._drawn_classes
+        classes = list(map(label_text, self.fit.posterior.target.classes))
+        sizes, drawn = np.bincount(groups), [classes.index(curve.label) for curve in curves]
         shares = [np.bincount(groups, observed == position) / sizes for position in drawn]
         places = np.unique(x) if self._is_discrete(predictor) else np.bincount(groups, x) / sizes
         return Points(np.tile(places, len(drawn)), np.concatenate(shares), np.repeat(range(len(drawn)), len(sizes)))

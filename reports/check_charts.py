@@ -156,7 +156,7 @@ def _coverage(finding: Finding) -> Iterator[Chart]:
 
 
 def _calibration(finding: Finding) -> Iterator[Chart]:
-    curves = sorted(finding.data.get("curves", ()), key=lambda curve: curve["label"])  # As effect plots colour them.
+    curves = sorted(finding.data.get("curves", ()), key=lambda curve: curve["label"])
 
     def draw(ax: "Axes") -> None:
         ax.plot([0, 1], [0, 1], color=marks.MUTED, linewidth=0.8)
@@ -166,7 +166,9 @@ def _calibration(finding: Finding) -> Iterator[Chart]:
             look: marks.Style = {"color": marks.SERIES[position], "marker": marks.MARKERS[position], "markersize": 4.5}
             label = curve["label"].split(" = ", 1)[-1] if len(curves) > 1 else curve["label"]
             ax.plot(curve["expected"], curve["share"], linewidth=1.1, label=f" {label}", **look)
-        ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+        top = max(np.max([curve["expected"], curve["share"], curve["upper"]]) for curve in curves)
+        ends = np.array([-0.03, 1.03]) * (top if 0 < top < 0.5 else 1)
+        ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=ends, ylim=ends)
 
     if curves:
         caption = "Left-out rows, grouped by their probability. Honest probabilities follow the diagonal."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..tables.errors import counted
 from .blocks import printable
 
 if TYPE_CHECKING:
@@ -44,8 +45,8 @@ def bulk(values: np.ndarray) -> tuple[float, float]:
 
 def edge_note(values: np.ndarray, low: float, high: float) -> str:
     """The caption for dots that are clipped to a range."""
-    count = np.count_nonzero((values < low) | (values > high))
-    return f"{count:,} beyond the scale {'is' if count == 1 else 'are'} drawn at its edge." if count else ""
+    count = int(np.count_nonzero((values < low) | (values > high)))
+    return f"{counted(count, 'value')} beyond the scale {'is' if count == 1 else 'are'} at its edge." if count else ""
 
 
 def lines(ax: "Axes", x: Any, curves: Mapping[Any, Any], marked: bool = False) -> None:

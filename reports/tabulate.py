@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..tables.errors import counted
-from .blocks import Block, Callout, Grid, Note, printable
+from .blocks import Aside, Block, Callout, Grid, Note, printable
 from .digits import level, number
 from .subject import model_name
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MISSING = "–"
 _FIRST_TABLE = ("elpd_loo", "elpd_kfold", "elpd_test", "elpd_diff", "weight", "p_loo", "parameters")
+_MOST_OPEN = 20
 _SHARES = ("weight", "probability")
 _NATS = ("p_loo", "aic", "bic", "log_evidence", "elpd_diff")
 
@@ -69,6 +70,11 @@ def ends(frame: Any, most: int | None) -> Any:
     if most is None or len(frame) <= most:
         return frame
     return frame.iloc[[*range(most - 5), *range(-5, 0)]]
+
+
+def folded(grid: Grid, title: str) -> Block:
+    """A long table of background stays shut until it is wanted."""
+    return Aside(title, [grid]) if len(grid.rows) > _MOST_OPEN else grid
 
 
 def cut_note(shown: int, total: int, noun: str, whole: str) -> str:

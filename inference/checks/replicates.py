@@ -9,7 +9,7 @@ from ...tables.errors import NotAvailable, PosterityError
 from ..fit import Fit
 from ..posterior import Draws
 from . import limits
-from .common import affordable_draws, affordable_rows, evenly, log_response, series
+from .common import affordable_rows, evenly, log_response, series
 from .findings import Finding, skipped
 from .simulation import Statistic, Statistics, simulate
 
@@ -41,7 +41,7 @@ def posterior_predictive(fit: Fit, draws: Draws, own: Statistics) -> list[Findin
 def prior_predictive(fit: Fit) -> Finding:
     """Priors should allow data like these. Allowing much else besides is no fault."""
     table = fit.sampled_rows
-    count = affordable_draws(fit, 200)
+    count = int(np.clip(1_000_000 // max(fit.posterior.parameter_count, 1), 30, 200))  # Fewer where each draw is large.
     table = table.take(evenly(np.arange(len(table)), min(_PRIOR_ROWS, affordable_rows(fit, count))))
     with np.errstate(all="ignore"):  # Vague priors overflow.
         draws = fit.posterior.draw_prior(count, fit.request.rng("prior predictive"))

@@ -40,8 +40,7 @@ _CAUSES = {
 def check(fit: Fit, statistics: Statistics | None = None) -> Checks:
     """Check a fit against its own training rows. `statistics` maps names to further functions of y to check."""
     own, table = replicates.checked_statistics(statistics), fit.sampled_rows
-    draws = fit.posterior.draw(affordable_draws(fit, _DRAWS), fit.request.rng("checks"))
-    kind = fit.posterior.target.kind
+    draws, kind = _draws(fit), fit.posterior.target.kind
     names, of_rows = _OF_ROWS[kind]
     predictive = ["posterior predictive", *(["own statistics"] if own else [])]
     found = [
@@ -57,6 +56,14 @@ def check(fit: Fit, statistics: Statistics | None = None) -> Checks:
     ]
     note = f"The checks used a sample of {len(table):,} of the {fit.rows_used:,} rows." * (len(table) < fit.rows_used)
     return Checks(_ordered(found), note)
+
+
+def _draws(fit: Fit) -> Draws:
+    """As many as the checks need, however few the fit asked for. Very large ones are too dear to make twice."""
+    count, most = affordable_draws(fit, _DRAWS), fit.posterior.most_draws
+    if most is not None and most < fit.request.draws:
+        return fit.draws.thinned(count)
+    return fit.posterior.draw(count, fit.request.rng("checks"))
 
 
 def _attempt(names: Sequence[str], run: Callable[[], list[Finding]]) -> list[Finding]:

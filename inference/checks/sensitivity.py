@@ -13,7 +13,7 @@ from ...tables.errors import NotAvailable
 from ..fit import Fit
 from ..marginals import named_columns
 from ..posterior import Draws
-from .common import evenly, series
+from .common import affordable_rows, evenly, series
 from .findings import Finding
 from .influence import log_likelihoods
 
@@ -21,6 +21,7 @@ NAME = "prior sensitivity"
 THRESHOLD = 0.05  # ArviZ's, for priors that the user states.
 DEFAULT_THRESHOLD = 0.08  # On few rows even the weak defaults have a slight say, and that is their job.
 CLASS_THRESHOLD = 0.15  # Well-predicted labels say less about the size of a slope; separated ones score above 0.2.
+_BLIND = 1.0  # Under a limit this high, passing would mean nothing.
 _BLOCK_VALUES = 2**18
 _MOST_PARAMETERS = 2000
 
@@ -39,6 +40,11 @@ def sensitivity(values: np.ndarray, log_density: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(np.max(sides, axis=0), 0) * np.log(2) / 8)
 
 
+def _in_blocks(values: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+    step = max(1, _BLOCK_VALUES // len(log_density))
+    return np.concatenate([sensitivity(values[at : at + step], log_density) for at in range(0, len(values), step)])
+
+
 def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     if len(draws) < 100:
         raise NotAvailable(f"Power scaling needs a hundred posterior draws or more, and this fit has {len(draws)}.")
@@ -47,12 +53,19 @@ def prior_sensitivity(fit: Fit, draws: Draws) -> Finding:
     if not np.isfinite(log_prior).all():
         raise NotAvailable("The prior density is not finite at every draw, so it cannot be power-scaled.")
     names, values, threshold = _parameters(fit, draws)
-    step = max(1, _BLOCK_VALUES // len(draws))
-    prior = np.concatenate([sensitivity(values[at : at + step], log_prior) for at in range(0, len(values), step)])
+    prior = _in_blocks(values, log_prior)
     is_separated = prior.max() > THRESHOLD and "w" in draws.values and _is_separated(fit)
     threshold = THRESHOLD if is_separated else threshold
     # Among many parameters and few draws, chance alone reaches about this far.
     threshold = max(threshold, round(0.6 * float(log_prior.std()) / len(draws) ** 0.5, 2))
+    if threshold > _BLIND:  # Then the noise is measured, as the score of a prior unrelated to the draws.
+        shuffled = fit.request.rng("prior sensitivity").permuted(np.tile(log_prior, (3, 1)), axis=1)
+        threshold = max(threshold, round(1.25 * float(max(_in_blocks(values, each).max() for each in shuffled)), 2))
+        if prior.max() <= threshold:
+            raise NotAvailable(
+                f"With {posterior.parameter_count:,} parameters, the sampling noise of {len(draws):,} draws would hide "
+                "any sensitivity to the priors."
+            )
     order = np.argsort(-prior, kind="stable")
     flagged, order, top = [names[at] for at in order if prior[at] > threshold], order[:12], order[0]
     likelihood = _likelihood_sensitivity(fit, draws, values[order]) if flagged else np.full(len(order), np.nan)
@@ -106,9 +119,9 @@ def _parameters(fit: Fit, draws: Draws) -> tuple[list[str], np.ndarray, float]:
 
 
 def _likelihood_sensitivity(fit: Fit, draws: Draws, values: np.ndarray) -> np.ndarray:
-    """Unknown on a sample of the rows, whose likelihood peaks elsewhere than that of them all."""
+    """Unknown unless every row can be afforded: the likelihood of a sample peaks elsewhere than that of them all."""
     table = fit.sampled_rows
-    if len(table) < fit.rows_used or not fit.posterior.is_pointwise:
+    if min(len(table), affordable_rows(fit, min(len(draws), 1000))) < fit.rows_used or not fit.posterior.is_pointwise:
         return np.full(len(values), np.nan)
     total = np.sum([block.sum(axis=1) for block in log_likelihoods(fit.posterior, table, draws.thinned(1000))], axis=0)
     return sensitivity(evenly(values.T, 1000).T, total)

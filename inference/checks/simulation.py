@@ -12,7 +12,7 @@ from ...tables.table import Table
 from ..fit import Fit
 from ..posterior import Draws
 from . import limits
-from .common import figure, modelled_name, response_of
+from .common import affordable_draws, figure, modelled_name, response_of
 from .overlays import overlay
 
 Statistics = Mapping[str, Callable[[np.ndarray], float]]
@@ -62,7 +62,7 @@ class Statistic:
 def simulate(
     fit: Fit, table: Table, draws: Draws, count: int, purpose: str, own: Statistics
 ) -> tuple[list[Statistic], list[Statistic], list[dict[str, Any]]]:
-    """The standard statistics, the user's, and the overlays, from `count` replicates of the rows."""
+    """The standard statistics, the user's, and the overlays, from `count` or more replicates of the rows."""
     observed, forward = fit.posterior.observed_array(table), response_of(fit).forward
     columns = _columns(fit, observed)
     theirs = [[_own_value(fit, name, function, observed) for name, function in own.items()]]
@@ -89,12 +89,18 @@ def simulate(
 
 
 def _replicates(fit: Fit, table: Table, draws: Draws, count: int, purpose: str, size: int) -> Iterator[np.ndarray]:
-    """A block at a time. Where draws are fewer than replicates, as for a point estimate, they serve again."""
+    """A block at a time. Too few draws serve again, as the same object, so that an engine factors them only once."""
     rng, step = fit.request.rng(purpose), max(1, _BLOCK_VALUES // size)
-    for start in range(0, count, step):
-        picks = np.arange(start, min(start + step, count)) % len(draws)
-        values = {name: each[picks] for name, each in draws.values.items()}
-        yield fit.posterior.replicate(table, replace(draws, values=values, chains=1, sample_stats={}), rng)
+    if len(draws) == 1:
+        draws = _part(draws, np.zeros(affordable_draws(fit, count), int))
+    for start in range(0, len(draws), step):
+        part = draws if step >= len(draws) else _part(draws, slice(start, start + step))
+        for _ in range(-(-count // len(draws))):
+            yield fit.posterior.replicate(table, part, rng)
+
+
+def _part(draws: Draws, picks: np.ndarray | slice) -> Draws:
+    return replace(draws, values={name: v[picks] for name, v in draws.values.items()}, chains=1, sample_stats={})
 
 
 def _statistics(labels: list[tuple[str, float]], values: np.ndarray) -> list[Statistic]:

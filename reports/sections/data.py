@@ -9,7 +9,7 @@ from ...tables.survey import Input, label_text
 from ..blocks import Block, Callout, Facts, Grid, Section
 from ..digits import number
 from ..subject import Subject
-from ..tabulate import cut_note, joined
+from ..tabulate import cut_note, folded, joined
 
 _MOST_COLUMNS = 40
 _MOST_NOTES = 20
@@ -32,7 +32,7 @@ def sections(subject: Subject) -> Iterator[Section]:
     if subject.outcome and not subject.is_updated:
         rows.insert(0, [f"{subject.outcome.label} (the response)", span(subject.outcome)])
     if rows:
-        blocks.append(Grid(["Variable", "Values in the rows used"], rows, caption, prose=[1]))
+        blocks.append(folded(Grid(["Variable", "Values in the rows used"], rows, caption, prose=[1]), "The variables"))
     yield Section("Data", blocks)
 
 

@@ -68,7 +68,7 @@ def _caption(subject: Subject, effect: Effect) -> str:
     elif len(effect.levels) < len(effect.predictor.levels or ()):
         parts.append(f"The {len(effect.levels)} commonest levels.")
     if not is_numeric and 1 < len(effect.curves) < len(subject.fit.posterior.target.classes):
-        parts.append(f"Only {len(effect.curves)} of the classes are drawn.")
+        parts.append(f"Only the {len(effect.curves)} likeliest classes are drawn.")
     if isinstance(subject.fit.model, Model) and parse_formula(subject.fit.model.formula).groups:
         parts.append("The curve is the population's, over all groups.")
     if effect.held:

@@ -13,7 +13,7 @@ from ...tables.survey import label_text
 from ..blocks import Block, Code, Grid, Heading, Note, Section, printable
 from ..listing import pymc_code
 from ..subject import Subject, model_kind, model_name
-from ..tabulate import cut_note, ends, joined
+from ..tabulate import cut_note, ends, folded, joined
 
 _MOST_PRIORS = 40
 _MOST_TERMS = 12
@@ -83,4 +83,4 @@ def _priors(fit: Fit) -> list[Block]:
     if hasattr(fit.posterior.setup, "weights") and getattr(fit.model, "standardize", False):
         caption += " Default priors on coefficients are correlated; these are their marginals."
     rows = [[str(name), text] for name, text in shown.items()]
-    return [Grid(["Parameter", "Prior, in the data's units"], rows, caption.strip(), prose=[1])]
+    return [folded(Grid(["Parameter", "Prior, in the data's units"], rows, caption.strip(), prose=[1]), "The priors")]

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ...inference.accuracy import held_out_error, left_out_predictions
 from ...tables.errors import NotAvailable, counted
 from .. import marks
@@ -132,16 +130,17 @@ def _predictions(subject: Subject) -> Chart | None:
     if subject.fit.posterior.target.kind != "numeric" or not subject.fit.posterior.target.names:
         return None
     (predicted, observed), name = left_out_predictions(subject.fit), subject.fit.posterior.target.names[0]
+    ends = marks.bulk(observed)
 
     def draw(ax: "Axes") -> None:
-        ends = [np.min(observed), np.max(observed)]
-        ax.plot(ends, ends, color=marks.BLUE, linewidth=1.2, label="Perfect prediction")
-        marks.dots(ax, predicted, observed)
+        marks.dots(ax, predicted, observed.clip(*ends))
+        ax.axline((ends[0], ends[0]), slope=1, color=marks.BLUE, linewidth=1.2, label="Perfect prediction")
         ax.set(xlabel="Predicted from the other rows", ylabel=name)
 
     shown, used = min(len(observed), marks.MOST_DOTS), subject.fit.rows_used
     caption = "Each row is left out in turn."
     if shown < used:
         caption += f" Dots are a sample of {shown:,} of the {used:,} rows."
+    caption = f"{caption} {marks.edge_note(observed, *ends)}".strip()
     alt = f"A scatter of the observed {name} against its left-out prediction, with the line where they are equal."
     return Chart("predictions", "Observed against predicted", alt, draw, caption)

@@ -105,3 +105,12 @@ def test_posterior_densities_are_those_of_their_estimates(frame):
     for name, density in densities.items():
         normal = stats.norm(*summary.loc[name, ["mean", "sd"]]).pdf(density.x)
         np.testing.assert_allclose(density.height, normal, atol=0.1 * normal.max())
+
+
+def test_of_many_classes_those_that_a_curve_passes_through_are_drawn():
+    rng = np.random.default_rng(0)
+    k = np.repeat(np.arange(9), [60, 60, 60, 20, 20, 20, 60, 60, 60])
+    rows = {"x": k % 3 + rng.normal(0, 0.2, len(k)), "z": k // 3 + rng.normal(0, 0.2, len(k)), "k": k}
+    along_x = effects(po.fit(po.GaussianClassifier("k ~ x + z"), rows, draws=400, seed=1))[0]
+    assert {"3", "4", "5"} <= {curve.label for curve in along_x.curves}
+    assert sum(curve.centre for curve in along_x.curves) == pytest.approx(1, abs=0.01)

@@ -184,5 +184,5 @@ def test_a_far_row_does_not_flatten_the_effect_and_many_gaps_reach_the_verdict(t
     y = np.r_[500, (x + 0.1 * rng.normal(size=300))[1:200], np.full(100, np.nan)]
     fit = po.fit(po.Regression("y ~ x", beta=100), {"x": x, "y": y}, seed=1)
     verdict = sections(po.report(fit, tmp_path / "r.html"))["Verdict"]
-    assert "1 beyond the scale is drawn at its edge" in verdict and "33% of the rows were dropped" in verdict
+    assert "1 value beyond the scale is at its edge" in verdict and "33% of the rows were dropped" in verdict
     assert po.figures(fit)["effect: x"].axes[0].get_ylim()[1] < 10

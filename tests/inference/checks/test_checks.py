@@ -320,3 +320,11 @@ def test_a_wide_density_still_finds_its_wild_row():
     checks = check(data, po.Gaussian(" + ".join(data)))
     assert checks["influential rows"].data["rows"] == ("row 701 (index 700) of the data",)
     assert "of the rows were simulated" in checks["posterior predictive"].message
+
+
+@pytest.mark.slow
+def test_sampling_noise_among_many_parameters_is_no_prior_sensitivity():
+    from sklearn.datasets import load_digits
+
+    finding = check(load_digits(as_frame=True).frame, po.GaussianClassifier("target ~ .", "full"))["prior sensitivity"]
+    assert finding.verdict == "skipped" and "sampling noise" in finding.message
