@@ -1,5 +1,7 @@
 """Rows grouped by the columns that they lack, since each such pattern has a marginal distribution of its own."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -15,7 +17,7 @@ def patterns_of(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def by_pattern(gaps: np.ndarray) -> list[tuple[np.ndarray, np.ndarray | slice]]:
     """Each pattern that leaves something to go by, with the rows that have it."""
     patterns, which = patterns_of(gaps)
-    members: list[np.ndarray] | list[slice] = [slice(None)] * len(patterns)
+    members: list[Any] = [slice(None)] * len(patterns)
     if len(patterns) > 1:
         members = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum()[:-1])
     return [(pattern, rows) for pattern, rows in zip(patterns, members, strict=True) if not pattern.all()]

@@ -8,6 +8,7 @@ import numpy as np
 
 # Multiplying out |W (x - m)|² loses as many times the rounding error as its terms are large. Past this it is not done.
 MOST_CANCELLED = 1e5
+FARTHEST = 1e100  # In standard deviations. Past it a square would overflow, and no probability can change any more.
 _WIDE = 100  # Past this many columns, one Gaussian at a time is work enough, and their pairs outgrow the cache.
 _TILE_VALUES, _LEAST_ROWS = 2**16, 256
 
@@ -63,7 +64,8 @@ def distances_from(
     (count, classes, _), (_, groups, blocks, size, _) = means.shape, whitening.shape
     means = means.reshape(count, classes, blocks, size)
     centres, most = whitening @ means[..., None], MOST_CANCELLED / magnified
-    if groups < classes and blocks == 1 and (centres**2).sum(axis=-2).max() < most:
+    is_shared = groups < classes or count * classes == 1
+    if is_shared and blocks == 1 and (centres**2).sum(axis=-2).max() < most:
         return _Shared(whitening[:, 0, 0], centres[:, :, 0, :, 0], scale, offsets, is_relative)
     if size > _WIDE:
         return _Wide(means[:, :, 0], whitening[:, :, 0], scale, offsets)

@@ -73,8 +73,7 @@ class Scatter:
             x = x.take(np.argsort(classes.astype(np.int16), kind="stable"), axis=1, mode="clip")
         means, sums = np.zeros(self.means.shape), np.zeros(self.sums.shape)
         means[present] = np.add.reduceat(x, starts, axis=1).T / counts[present, None]
-        centred = np.repeat(means.T, counts, axis=1)
-        np.subtract(x, centred, out=centred)
+        centred = x - (np.repeat(means.T, counts, axis=1) if len(present) > 1 else means[present].T)
         if sums.shape[-1] == 1:
             squares = np.zeros(means.shape)
             squares[present] = np.add.reduceat(np.square(centred, out=centred), starts, axis=1).T

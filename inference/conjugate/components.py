@@ -10,9 +10,8 @@ from scipy.special import gammaln
 from ...models.normal_wishart import NormalWishart
 from ...tables.scatter import diagonals
 from ..gaps import patterns_of
-from ..mahalanobis import MOST_CANCELLED, Distances, distances_from
+from ..mahalanobis import FARTHEST, MOST_CANCELLED, Distances, distances_from
 
-_FARTHEST = 1e100  # In standard deviations. Past it a square would overflow, and no probability can change any more.
 _SINGULAR = 1e-10
 _GAP_VALUES, _FACTOR_VALUES = 2**20, 2**15
 
@@ -179,7 +178,7 @@ class Components:
 
     def _with_gaps(self, x: np.ndarray) -> np.ndarray:
         """The careful route, for rows with gaps or with values so far out that the quick one overflows."""
-        reach = _FARTHEST * np.sqrt(diagonals(self.belief.scatter[0]))[:, None]
+        reach = FARTHEST * np.sqrt(diagonals(self.belief.scatter[0]))[:, None]
         x, found = np.clip(x, -reach, reach), np.zeros((self.classes, x.shape[1]))
         if self.size == 1:
             for k, (means, whitening) in enumerate(zip(self.belief.means, self.whitening, strict=True)):

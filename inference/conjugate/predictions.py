@@ -69,8 +69,9 @@ def predict_density(
     features: Features, scorer: Scorer, table: Table, seed: int, typical: Callable[[], Typical | None]
 ) -> DensityPredictive:
     table, responses = features.select(table), features.responses
-    slopes = features.log_jacobian(table)
+    slopes = features.log_jacobian(table) if features.is_transformed else 0.0
     _, log_density, outside = _scan(features, scorer, table)
+    log_density += slopes
     if np.isnan(features.numbers[0].values(table, features.states)).any():
         log_density[np.isnan(features.whole(table)).all(axis=0)] = np.nan
 
@@ -84,7 +85,7 @@ def predict_density(
         columns = zip(responses, features.origin, scorer.sample(count, rng, scorer.shares), strict=True)
         return np.column_stack([each.inverse(origin + column) for each, origin, column in columns])
 
-    values, log_density = partial(features.observed, table), log_density + slopes
+    values = partial(features.observed, table)
     return DensityPredictive(
         table.frame.index,
         outside,
@@ -130,12 +131,15 @@ def _absence(features: Features, table: Table) -> str:
 
 @one_thread()
 def _scan(features: Features, scorer: Scorer, table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In one pass: ln p(class | x) as classes x rows, ln p(x), and which rows are outside the training ranges."""
+    """In one pass: a classifier's ln p(class | x) as classes x rows, ln p(x), and which rows are out of range."""
     log_proba, log_marginal = np.empty((features.class_count, len(table))), np.empty(len(table))
     outside, (low, high) = np.zeros(len(table), dtype=bool), features.bounds[..., None]
     for rows, x in features.blocks(table):
         log_joint, numbers = scorer.log_joint(x), x[: len(low)]
-        log_marginal[rows], log_proba[:, rows] = normalise(log_joint), log_joint
+        if features.outcome:
+            log_marginal[rows], log_proba[:, rows] = normalise(log_joint), log_joint
+        else:
+            log_marginal[rows] = log_joint[0]
         outside[rows] = ((numbers < low) | (numbers > high)).any(axis=0)
     for each in features.unused:
         values = each.values(table, features.states)

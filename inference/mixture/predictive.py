@@ -10,6 +10,7 @@ from ...models.mixture import MixtureSetup
 from ..classes import ClassPredictive
 from ..density import DensityPredictive
 from ..gaps import by_pattern
+from ..mahalanobis import FARTHEST
 from ..softmax import normalise
 from .components import Components
 
@@ -46,7 +47,8 @@ def responsibilities(setup: MixtureSetup, at: Components, values: np.ndarray) ->
 
     Gaps are integrated out. A row of nothing but gaps is NaN.
     """
-    found, points = np.full((setup.components, len(values)), np.nan), setup.standardised(values)
+    found = np.full((setup.components, len(values)), np.nan)
+    points = setup.standardised(values).clip(-FARTHEST, FARTHEST)
     for gaps, rows in by_pattern(np.isnan(values)):
         found[:, rows] = at.marginal(~gaps).log_mean_terms(points[:, rows][~gaps]) - np.log(setup.spread[~gaps]).sum()
     return found.T, normalise(found)

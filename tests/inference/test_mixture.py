@@ -131,6 +131,12 @@ def test_predictions_average_the_draws_and_integrate_out_gaps():
     np.testing.assert_allclose(predictive.sample(20_000).cov(), fitted().rows.table.frame.cov(), rtol=0.06)
 
 
+def test_a_row_too_far_out_to_square_still_has_responsibilities():
+    predictive = fitted().predict({"a": [1e300], "b": [0.0]})
+    assert predictive.proba.iloc[0].sum() == pytest.approx(1)
+    assert predictive.log_density[0] < -1e100
+
+
 @pytest.mark.parametrize("goal", ["ml", "map", "posterior"])
 def test_the_gradient_is_the_slope_of_the_density(goal):
     posterior = fitted().posterior
