@@ -206,7 +206,7 @@ class Effects:
         return found
 
     def total(self, table: Table, values: Values) -> np.ndarray:
-        """Draws x rows (x outputs) of what the known groups of some rows add."""
+        """Draws (x outputs) x rows of what the known groups of some rows add."""
         total: Any = 0.0
         for k, grouping, covariance in self:
             codes, effects = grouping.codes(table), values[f"u_{k}"]
@@ -214,7 +214,7 @@ class Effects:
             raw = self.basis(k, table) @ np.linalg.inv(covariance.to_raw) * known[:, None]
             for term in range(covariance.width):
                 total = total + effects[..., term].take(codes * known, axis=-1) * raw[:, term]
-        return np.moveaxis(total, -1, 1)
+        return total
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Of the free variables."""

@@ -115,16 +115,20 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
     def predict(self, table: Table, noise: bool, seed: int) -> NumericPredictive:
         design = self.setup.design
         table = self.effects.select(design, table)
-        layout = Layout.of(self.setup, table)
+        layout = Layout.lazily(self.setup, table)
+
+        def joint_sample(count: int, rng: np.random.Generator) -> np.ndarray:
+            return sample_rows(self.marginal, self.sample(count, rng), layout(slice(0, len(table))), noise, rng)
+
         return NumericPredictive(
             table.frame.index,
             self.effects.extrapolated(design, table),
-            block=lambda rows: self.nodes.predictive(layout[rows], noise),
+            block=lambda rows: self.nodes.predictive(layout(rows), noise),
             width=self.nodes.row_width,
             response=design.response,
             seed=seed,
-            joint_sample=lambda count, rng: sample_rows(self.marginal, self.sample(count, rng), layout, noise, rng),
-            centre=lambda rows: self.setup.weights.level + self.nodes.mean(layout[rows]),
+            joint_sample=joint_sample,
+            centre=lambda rows: self.setup.weights.level + self.nodes.mean(layout(rows)),
         )
 
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
@@ -179,7 +183,9 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
             raise NotAvailable(f"This fit ran on the PyMC model itself, as {reason}. It has no shortcut to certify.")
         marginal = self.marginal
         points = marginal.points(self.sample(count, rng))
-        points += 1.5 * (points - points.mean(axis=0))
+        centre = points.mean(axis=0)
+        points += 1.5 * (points - centre)
+        points[marginal.variances(marginal.named(points)).sigma < 100 * marginal.least_sigma] = centre
 
         def normals(shape: tuple[int, ...]) -> np.ndarray:
             """All equally far out, so that their density is known."""

@@ -42,6 +42,11 @@ class Blocks:
             self.between = linked if linked.nnz < _SPARSE_SHARE * math.prod(linked.shape) else linked.toarray()
         self.within = np.block([[summary.crossed, cross], [cross.T, within.T @ within]])
 
+    @property
+    def squares(self) -> np.ndarray:
+        """Each column's sum of squares over the rows, by which to judge what is rounding error."""
+        return self.within.diagonal() + (self.between**2).sum(axis=0)
+
     def loadings(self, roots: np.ndarray, triangles: np.ndarray) -> np.ndarray:
         """R L, as width x width x roots x triangles."""
         return roots.transpose(2, 0, 1)[None] @ np.ascontiguousarray(triangles.transpose(1, 2, 0))[:, None]

@@ -50,7 +50,7 @@ def rough_fit(setup: MultilevelSetup, summary: GroupSummary, seen: np.ndarray) -
 def is_explained(blocks: Blocks) -> bool:
     """Whether the dense weights, the other groupings' among them, leave nothing of t within the main groups."""
     within = blocks.within
-    ridge = 1e-10 * (within.diagonal() + (blocks.between**2).sum(axis=0))[:-1]
+    ridge = 1e-10 * blocks.squares[:-1]
     solution = np.append(np.linalg.solve(within[:-1, :-1] + np.diag(ridge + (ridge == 0)), within[:-1, -1]), -1.0)
     return bool(solution @ within @ solution < 1e-13 * within[-1, -1])
 

@@ -132,8 +132,8 @@ class ScaleGrid:
             return np.zeros(weights.shape), weights
         scale, floor = self.scales[axis], 0.0
         variances = 1 / scale.precision(along)
-        if axis < len(sizes := np.concatenate(self.marginal.sizes)):
-            floor = min(self._unfelt / sizes[axis], math.sqrt((weights @ variances).min())) ** 2
+        if axis < len(self.marginal.unfelt):
+            floor = min(self.marginal.unfelt[axis], math.sqrt((weights @ variances).min())) ** 2
         logs = np.log(variances + floor)
         spread = math.sqrt(np.vecdot(weights, (logs - (weights @ logs)[:, None]) ** 2).max()) / 2
         size = next(size for widest, size in _RULE_SIZES if spread < widest)
@@ -161,18 +161,12 @@ class ScaleGrid:
             parts = [self._at_points(points[at : at + 4096]) for at in range(0, len(points), 4096)]
         return np.concatenate(parts).reshape(len(first), len(second))
 
-    @cached_property
-    def _unfelt(self) -> float:
-        """Roughly the least effect that the largest group can tell from the noise."""
-        largest = max(each.sizes.max() for each in self.marginal.setup.effects.groupings)
-        return self.marginal.rough_sigma / math.sqrt(largest)
-
     def _find_knees(self) -> list[float]:
         """Only a default prior is sure to be level near zero, and sigma only gets there if every row can be fitted."""
         marginal, knees = self.marginal, [-math.inf, -math.inf]
-        for axis, size in enumerate(np.concatenate(marginal.sizes)):
+        for axis, unfelt in enumerate(marginal.unfelt):
             if self.scales[axis].is_default:
-                knees[axis] = math.log(self._unfelt / size) - _KNEE_DEPTH
+                knees[axis] = math.log(unfelt) - _KNEE_DEPTH
         if self.scales[-1] is marginal.setup.noise and marginal.setup.noise.is_default and marginal.is_saturated:
             knees[-1] = math.log(marginal.rough_sigma) - _KNEE_DEPTH
         return knees

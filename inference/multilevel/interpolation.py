@@ -1,10 +1,11 @@
-"""A costly, smooth log density of a few coordinates, interpolated between the points at which it was computed.
+"""A costly likelihood of the variances, interpolated between the points at which it was computed.
 
 With many groups, one value of the variances costs a large factorisation and a chain needs thousands. But so many
-groups also make the density nearly a polynomial, which a hundred values or so pin down.
+groups also make its log nearly a polynomial, which a hundred values or so pin down.
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from ..sampling.laplace import LogDensity
 from .marginal import Marginal
 
 _COSTLY = 80_000  # The `work` from which interpolating is the quicker.
-_MOST_KNOWN = 1000
+_MOST_KNOWN = 1000, 2500
+_DEEPEST = 300.0
 
 
 def for_chains(marginal: Marginal) -> LogDensity:
-    """Its errors are about 1e-4 nats, far below those of the draws."""
+    """Its errors are under 1e-3 nats, far below those of the draws."""
     return _quickest(marginal, 5e-3)
 
 
@@ -26,55 +28,61 @@ def for_grids(marginal: Marginal) -> LogDensity:
 
 
 def _quickest(marginal: Marginal, tolerance: float) -> LogDensity:
-    size = len(marginal.scales) + len(marginal.partials)
-    return Interpolated(marginal.log_density, size, tolerance) if marginal.work > _COSTLY else marginal.log_density
+    return Interpolated(marginal, tolerance) if marginal.work > _COSTLY else marginal.log_density
 
 
 class Interpolated:
-    """Each call computes `exact` values at its most doubtful points, until the others can be read off between them.
+    """`Marginal.log_density`. Each call computes its most doubtful points, until the others can be read off.
 
     A doubt is the gap to an interpolant of lower order. It may be `tolerance` at the peak, and more where the density
     is low. If that takes too many values, all are computed.
     """
 
-    def __init__(self, exact: LogDensity, size: int, tolerance: float) -> None:
-        self.exact, self.tolerance, self.degree = exact, tolerance, 4 if size <= 5 else 3
-        self.least = 2 * math.comb(size + self.degree, size)
-        self.points, self.values = np.empty((0, size)), np.empty(0)
+    def __init__(self, marginal: Marginal, tolerance: float) -> None:
+        size = len(marginal.scales) + len(marginal.partials)
+        self.marginal, self.tolerance, self.degree = marginal, tolerance, 4 if size <= 7 else 3
+        self.least = math.comb(size + self.degree, size) + 30
+        self.most = np.clip(math.sqrt(marginal.work), *_MOST_KNOWN)  # Fitting the curves has its own cost.
+        self.places, self.likelihoods, self.heights = np.empty((0, size)), np.empty(0), np.empty(0)
         self.curves: list[LogDensity] = []
+        # In ln(sd + floor), the level stretch down to an sd of zero is short.
+        self.floors = np.full(size, -np.inf)
+        for at, unfelt in enumerate(marginal.unfelt):
+            self.floors[at] = math.log(unfelt) if marginal.scales[at].is_default else -np.inf
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        found, is_open = np.empty(len(points)), np.ones(len(points), bool)
-        while is_open.any():
-            rest = np.flatnonzero(is_open)
-            if max(len(self.values), self.least) > _MOST_KNOWN:
-                found[rest] = self.exact(points[rest])
+        places, priors = np.logaddexp(points, self.floors), self.marginal.log_prior(points)
+        found, rest = np.empty(len(points)), np.random.default_rng(0).permutation(len(points))
+        while len(rest):
+            if max(len(self.heights), self.least) > self.most:
+                found[rest] = self.marginal.log_density(points[rest])
                 break
-            if not self.curves:
-                chosen = np.random.default_rng(0).permutation(rest)[: self.least]
-            else:
-                found[rest], rough = (curve(points[rest]) for curve in self.curves)
-                depths = np.maximum(self.values.max() - np.maximum(found[rest], rough), 0.0)
+            count = self.least
+            if self.curves:
+                found[rest], rough = (curve(places[rest]) + priors[rest] for curve in self.curves)
+                depths = np.maximum(self.heights.max() - np.maximum(found[rest], rough), 0.0)
                 doubts = abs(found[rest] - rough) * np.exp(-depths / 4)
-                is_open[rest] = ~(doubts <= self.tolerance)
-                chosen = rest[np.argsort(-doubts)[: min(len(self.values) // 10, np.count_nonzero(is_open))]]
-                if not len(chosen):
+                count = min(max(len(self.heights) // 10, 4), np.count_nonzero(~(doubts <= self.tolerance)))
+                if not count:
                     break
-            found[chosen], is_open[chosen] = self.exact(points[chosen]), False
-            self._learn(points[chosen], found[chosen])
+                rest = rest[np.argsort(-np.nan_to_num(doubts, nan=np.inf))]
+            chosen, rest = rest[:count], rest[count:]
+            found[chosen] = self.marginal.log_density(points[chosen])
+            self._learn(places[chosen], found[chosen] - priors[chosen], found[chosen])
         return found
 
-    def _learn(self, points: np.ndarray, values: np.ndarray) -> None:
+    def _learn(self, places: np.ndarray, likelihoods: np.ndarray, heights: np.ndarray) -> None:
         from scipy.interpolate import RBFInterpolator
 
-        is_finite = np.isfinite(values)
-        self.points, self.values = (
-            np.vstack([self.points, points[is_finite]]),
-            np.append(self.values, values[is_finite]),
-        )
-        if self.least <= len(self.values) <= _MOST_KNOWN:
-            orders = {"quintic": self.degree, "cubic": self.degree - 1}
-            try:
-                self.curves = [RBFInterpolator(self.points, self.values, kernel=k, degree=d) for k, d in orders.items()]
-            except np.linalg.LinAlgError:  # A point is repeated, or all lie on a few lines.
-                self.curves = []
+        places, likelihoods = np.vstack([self.places, places]), np.append(self.likelihoods, likelihoods)
+        heights = np.append(self.heights, heights)
+        # Points that all but coincide would make the equations singular, and the far slopes are too steep to help.
+        kept = np.unique(places.round(4), axis=0, return_index=True)[1]
+        kept = kept[heights[kept] > heights.max() - _DEEPEST]
+        self.places, self.likelihoods, self.heights, self.curves = places[kept], likelihoods[kept], heights[kept], []
+        if len(kept) >= self.least:
+            with suppress(np.linalg.LinAlgError):  # The points lie on a few lines.
+                self.curves = [
+                    RBFInterpolator(self.places, self.likelihoods, kernel=kernel, degree=degree)
+                    for kernel, degree in (("quintic", self.degree), ("cubic", self.degree - 1))
+                ]

@@ -1,5 +1,6 @@
 """`Logistic` with group terms, by NUTS on its non-centred PyMC model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,16 +11,15 @@ from scipy.special import ndtri
 
 from ...models.base import Model
 from ...models.covariances import Values
-from ...models.groups import is_new
+from ...models.groups import is_known, is_new
 from ...models.logistic import LogisticSetup
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows
 from ...tables.survey import label_text
 from ...tables.table import Table
 from ..classes import ClassPredictive
-from ..distributions import log_sum_exp
-from ..logistic.likelihood import log_softmax
 from ..logistic.posterior import LogisticPosterior
+from ..logistic.probabilities import log_softmax, mean_log_proba, own_log_proba
 from ..posterior import Draws, Request, chains_for
 from ..sampling.problem import Problem
 from .grouped import ADVICE, IMPROPER, Grouped
@@ -27,7 +27,7 @@ from .grouped import ADVICE, IMPROPER, Grouped
 if TYPE_CHECKING:
     from ..sampling.nuts import Run
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**17
 
 
 class GroupedLogistic(Grouped, LogisticPosterior):
@@ -82,8 +82,7 @@ class GroupedLogistic(Grouped, LogisticPosterior):
 
     def log_likelihood(self, table: Table, draws: Draws) -> np.ndarray:
         codes = self.setup.codes(table)
-        parts = self._log_probas(table, draws.values)
-        return np.hstack([np.take_along_axis(each, codes[None, rows, None], 2)[..., 0] for rows, each in parts])
+        return np.vstack([own_log_proba(each, codes[rows]) for rows, each in self._logits(table, draws.values)]).T
 
     def conditionals(self, table: Table, draws: Draws) -> dict[str, np.ndarray]:
         return {"log_proba": np.hstack([each for _, each in self._log_probas(table, draws.values)])}
@@ -96,26 +95,39 @@ class GroupedLogistic(Grouped, LogisticPosterior):
         design = self.setup.design
         table = self.effects.select(design, table)
         log_proba = np.empty((len(table), len(self.setup.classes)))
-        with np.errstate(invalid="ignore"):
-            for rows, each in self._log_probas(table, self.draws.values, any_group=noise):
-                log_proba[rows] = log_sum_exp(each) - np.log(len(each))
+        for rows, each in self._logits(table, self.draws.values, any_group=noise):
+            log_proba[rows] = mean_log_proba(each)
         extrapolated, shares = self.effects.extrapolated(design, table), np.array(self.outcome.means)
         return ClassPredictive(table.frame.index, extrapolated, self.setup.classes, log_proba, shares=shares)
 
-    def _log_probas(
-        self, table: Table, values: Values, any_group: bool | None = None
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Blocks of draws x rows x classes. New groups count only where `any_group` is given, as for predictions."""
-        theta = self.space.theta(values)
-        step = max(1, _BLOCK_VALUES // (len(theta) * theta.shape[1]))
+    def _log_probas(self, table: Table, values: Values) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of draws x rows x classes."""
+        return ((rows, log_softmax(each, axis=1).transpose(2, 0, 1)) for rows, each in self._logits(table, values))
+
+    def _logits(self, table: Table, values: Values, any_group: bool = False) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of rows x outputs x draws. A new group has the effects of `_new_effects`."""
+        theta, design = (self.space.theta(values) @ self.setup.weights.to_working.T).T, self.setup.design
+        inputs, columns = design.values(table), np.ascontiguousarray(theta).reshape(len(theta), -1)
+        terms = [term for k, _, _ in self.effects for term in self._terms(k, table, values, any_group)]
+        step = max(1, _BLOCK_VALUES // columns.shape[1])
         for start in range(0, len(table), step):
-            part = table.take(rows := slice(start, start + step))
-            logits = self.setup.basis(part) @ theta.mT
-            logits += self.effects.total(part, values).reshape(logits.shape)
-            for k, grouping, _ in self.effects if any_group is not None else ():
-                if (fresh := is_new(grouping.codes(part), len(grouping.levels), bool(any_group))).any():
-                    logits[:, fresh] += self.effects.basis(k, part)[fresh] @ self._new_effects[k].mT
-            yield rows, log_softmax(logits, axis=2)
+            logits = design.matrix(inputs, rows := slice(start, min(start + step, len(table)))) @ columns
+            for effects, positions, column in terms:
+                logits += effects[positions[rows]] * column[rows, None]
+            yield rows, logits.reshape(-1, *theta.shape[1:])
+
+    def _terms(self, number: int, table: Table, values: Values, any_group: bool) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each varying coefficient: groups x (outputs x draws) of effects, each row's group, and its input."""
+        grouping, covariance = self.effects.groupings[number], self.effects.covariances[number]
+        codes, count, basis = grouping.codes(table), len(grouping.levels), self.effects.basis(number, table)
+        known, fresh = is_known(codes, count), is_new(codes, count, any_group)
+        present, positions = np.unique(codes * known, return_inverse=True)
+        for term, column in enumerate((basis @ np.linalg.inv(covariance.to_raw)).T):
+            effects = np.ascontiguousarray(values[f"u_{number}"][..., present, term].T)
+            yield effects.reshape(len(present), math.prod(effects.shape[1:])), positions, column * known
+            if fresh.any():
+                new = self._new_effects[number][..., term].T.reshape(1, -1)
+                yield new, np.zeros(len(table), int), basis[:, term] * fresh
 
     @cached_property
     def _new_effects(self) -> list[np.ndarray]:

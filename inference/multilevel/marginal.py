@@ -70,7 +70,7 @@ class Marginal:
         if self.others and setup.noise.is_learnt and not self.is_saturated and is_explained(self.blocks):
             raise perfect_fit()
         # Weights that can fit every row make the likelihood level as sigma vanishes, where rounding would swamp it.
-        self._least_sigma = _LEVEL * self.rough_sigma * (setup.noise.is_learnt and self.is_saturated)
+        self.least_sigma = _LEVEL * self.rough_sigma * (setup.noise.is_learnt and self.is_saturated)
         ends = np.cumsum([0, *(math.prod(setup.effects.shape(k)) * (k != main) for k in range(len(self.counts)))])
         self.segments = {k: slice(ends[k], ends[k + 1]) for k in range(len(self.counts)) if k != main}
 
@@ -94,11 +94,14 @@ class Marginal:
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """ln p(t, point)."""
-        total = self.log_likelihood(self.variances(self.named(points)))
-        total += sum(scale.log_prior(axis) for scale, axis in zip(self.scales, points.T, strict=False))
+        total = self.log_likelihood(self.variances(self.named(points))) + self.log_prior(points)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def log_prior(self, points: np.ndarray) -> np.ndarray:
+        total = np.sum([scale.log_prior(axis) for scale, axis in zip(self.scales, points.T, strict=False)], axis=0)
         for each, logits in zip(self.partials, points.T[len(self.scales) :], strict=True):
             total += each.log_density(expit(logits)) + _log_slope(logits)
-        return np.where(np.isfinite(total), total, -np.inf)
+        return total
 
     def variances(self, values: Values) -> Variances:
         weights, noise = self.setup.weights, self.setup.noise
@@ -116,7 +119,7 @@ class Marginal:
             if not prior.is_gaussian_or_flat and not self.flat:
                 shift[:, at] = values[f"w_{position}"] - self.centre[at]
                 sds[:, at], standard[:, at], flat[at] = 0.0, 0.0, False
-        sigma = np.maximum(stated**-0.5 if noise.is_precision else stated, self._least_sigma)
+        sigma = np.maximum(stated**-0.5 if noise.is_precision else stated, self.least_sigma)
         return Variances(sigma, roots, sds, standard, shift, unseen, flat)
 
     @property
@@ -214,6 +217,12 @@ class Marginal:
         totals = {k: squares[segment].reshape(self.counts[k], -1).sum(axis=0) for k, segment in self.segments.items()}
         totals[self.main] = (self.summary.triangles**2).sum(axis=(0, 1))
         return [np.sqrt(np.where(totals[k] > 0, totals[k] / self.summary.count, 1.0)) for k in sorted(totals)]
+
+    @cached_property
+    def unfelt(self) -> np.ndarray:
+        """For each group sd, roughly the least that the largest group could tell from zero."""
+        largest = max(each.sizes.max() for each in self.setup.effects.groupings)
+        return self.rough_sigma / math.sqrt(largest) / np.concatenate(self.sizes)
 
     def start(self, share: float = 0.5) -> np.ndarray:
         """A point from which to climb, with each group effect a `share` of the size of t."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from . import small
+from .blocks import Blocks
 from .conditional import Conditional
 from .marginal import Marginal, Variances
 
@@ -28,7 +29,7 @@ def perturbed(marginal: Marginal, variances: Variances, median: Variances, rng: 
     if steps < _FEWEST_STEPS or len(variances) < _FEWEST_DRAWS:
         return found
     inverse = small.inverse(Conditional(marginal, median).factor()[:, :-1, :-1])[0]
-    guide, root = inverse.T @ inverse, _root(blocks.within)
+    guide, root = inverse.T @ inverse, _root(blocks)
     step = max(2**18 // max(size, effects), 32)
     for start in range(0, len(found), step):
         part = slice(start, start + step)
@@ -88,10 +89,10 @@ def _solved(
     return np.where(squares[:, None] < _TOLERANCE**2, solution, np.nan)
 
 
-def _root(products: np.ndarray) -> np.ndarray:
-    """R with R' R = products, which may be singular."""
+def _root(blocks: Blocks) -> np.ndarray:
+    """R with R' R = the products within the groups, which are singular."""
     from scipy.linalg.lapack import dpstrf
 
-    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
-    upper, pivots, rank, _ = dpstrf(products / sizes / sizes[:, None])
+    sizes = np.sqrt(blocks.squares).clip(1e-150)
+    upper, pivots, rank, _ = dpstrf(blocks.within / sizes / sizes[:, None], tol=1e-14)
     return np.triu(upper)[:rank, np.argsort(pivots)] * sizes

@@ -5,6 +5,7 @@ Q' turns the group's rows into a few *between* rows, which alone feel its effect
 is pure noise. Both are kept for the other columns: the indicators of the other groupings, the population's basis and t.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -32,8 +33,14 @@ class Layout:
 
     @classmethod
     def of(cls, setup: MultilevelSetup, table: Table) -> "Layout":
-        codes = [grouping.codes(table) for grouping in setup.effects.groupings]
-        return cls(setup.basis(table), codes, [setup.effects.basis(k, table) for k in range(len(codes))])
+        return cls.lazily(setup, table)(slice(0, len(table)))
+
+    @classmethod
+    def lazily(cls, setup: MultilevelSetup, table: Table) -> Callable[[slice], "Layout"]:
+        """Of any run of the rows. The population's basis may be too large to hold for all of them."""
+        codes, values = [grouping.codes(table) for grouping in setup.effects.groupings], setup.design.values(table)
+        groups = cls(np.empty((len(table), 0)), codes, [setup.effects.basis(k, table) for k in range(len(codes))])
+        return lambda rows: replace(groups[rows], basis=setup.design.matrix(values, rows) @ setup.weights.to_working)
 
     def __len__(self) -> int:
         return len(self.basis)

@@ -182,6 +182,32 @@ def test_estimates_from_5000_gaussian_rows(rho):
     assert info.entropy(info.observed({"x": x, "y": y})) == approx(2 * one - truth, abs=0.04)
 
 
+def test_strong_correlations_are_estimated_as_well_as_by_the_gaussian_formula():
+    """That is the efficient estimator, and its own sd of rho / sqrt(5000) takes it past 0.03 nats now and then."""
+    samples, truth = [gaussians(5000, 0.95, seed) for seed in range(30)], -0.5 * math.log(1 - 0.95**2)
+    ours = np.array([mi(x, y) for x, y in samples])
+    efficient = np.array([-0.5 * math.log(1 - np.corrcoef(x, y)[0, 1] ** 2) for x, y in samples])
+    assert np.linalg.norm(ours - truth) < 1.1 * np.linalg.norm(efficient - truth)
+
+
+@pytest.mark.parametrize(("rows", "levels", "copied"), [(20, 2, 0.5), (40, 5, 0), (300, 8, 0.3), (3000, 3, 0.99)])
+def test_the_error_of_a_table_is_that_of_its_posterior_draws(rows, levels, copied):
+    rng = np.random.default_rng(0)
+    x, other = rng.integers(levels, size=(2, rows))
+    y = np.where(rng.random(rows) < copied, x, other)
+    found, drawn = info.rank({"x": x, "y": y}, "y").table.loc["x"], info.summary(x, y).loc["I[x; y]"]
+    assert found["se"] == approx(math.hypot(drawn["mean"] - found["information"], drawn["sd"]), rel=0.15)
+
+
+def test_ranking_uses_the_rows_that_each_pair_has(survey):
+    gaps = survey.assign(rating=survey["rating"].mask(survey["x"] > 1), y=survey["y"].mask(survey["row"] % 7 == 0))
+    table, both = info.rank(gaps, "y").table, gaps.dropna()
+    assert table.loc["rating", "rows"] == len(both)
+    assert table.loc["rating", "information"] == approx(mi(both["rating"], both["y"]))
+    slips = info.rank(survey.assign(price=[*survey["price"][1:], "ask"], rating=[*survey["rating"][1:], "ask"]), "y")
+    assert "price" not in slips.table.index and slips.columns.loc["rating", "kind"] == "labels"
+
+
 def test_a_relation_without_correlation_is_not_shrunk_away():
     x, noise = np.random.default_rng(0).normal(size=(2, 5000))
     spread = np.where(abs(x) > stats.norm.ppf(0.75), 3, 1)

@@ -1,12 +1,14 @@
 """The block formulas against PyMC's density, against dense Gaussian algebra and against refitting."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, stats
 
 import posterity as po
-from posterity.inference.multilevel import blocks, summary
+from posterity.inference.multilevel import blocks, interpolation, left_groups, perturbation, summary
 from posterity.inference.multilevel.grid import ScaleGrid
 from posterity.inference.multilevel.summary import Layout, summarise
 
@@ -44,8 +46,10 @@ def test_the_solver_has_pymcs_density(grouped, formula, settings):
 
 
 @pytest.mark.parametrize("has_table", [True, False])
+@pytest.mark.parametrize("sparse_share", [0, 2])
 @pytest.mark.parametrize("formula", ["y ~ x + (1 + x | g)", CROSSED])
-def test_likelihood_and_predictions_match_dense_algebra(grouped, monkeypatch, formula, has_table):
+def test_likelihood_and_predictions_match_dense_algebra(grouped, monkeypatch, formula, has_table, sparse_share):
+    monkeypatch.setattr(blocks, "_SPARSE_SHARE", sparse_share)
     monkeypatch.setattr(summary, "_SLICE_VALUES", 1)
     data = grouped((1, 1, 2, 30, 50, 8, 60))
     fit = po.fit(po.Multilevel(formula), data, method="map")
@@ -62,6 +66,7 @@ def test_likelihood_and_predictions_match_dense_algebra(grouped, monkeypatch, fo
     gain = np.linalg.solve(total, covariance[old, fresh]).T
     spread, curve = covariance[fresh, fresh] - gain @ covariance[old, fresh], fit.predict(new, noise=False)
     np.testing.assert_allclose(curve.mean, mean[fresh] + gain @ (data.y - mean[old]), rtol=1e-9)
+    np.testing.assert_allclose(curve.moments[0], curve.mean, rtol=1e-9)
     np.testing.assert_allclose(curve.sd**2, spread.diagonal(), rtol=1e-7)
     np.testing.assert_allclose(fit.predict(new).sd ** 2, spread.diagonal() + noise, rtol=1e-7)
     scale = np.outer(curve.sd, curve.sd)
@@ -116,8 +121,10 @@ def test_leaving_out_a_group_matches_refitting(grouped):
     assert scores[0] == pytest.approx(fit.left_out.scores[0], abs=1e-6)  # A group of one row.
 
 
+@pytest.mark.parametrize("least_slack", [1e-6, 1], ids=["by rows", "by products"])
 @pytest.mark.parametrize("column", ["g", "h"])
-def test_leaving_out_a_crossed_group_matches_dense_algebra(grouped, column):
+def test_leaving_out_a_crossed_group_matches_dense_algebra(grouped, monkeypatch, column, least_slack):
+    monkeypatch.setattr(left_groups, "_LEAST_SLACK", least_slack)
     data = grouped()
     fit = po.fit(po.Multilevel(CROSSED), data, method="map")
     mean, covariance = dense_prior(fit, fit.posterior.values, fit.rows.table)
@@ -139,6 +146,79 @@ def test_closed_forms_agree_with_the_draws(grouped):
     by_draws = fit.posterior._waic_terms(fit.draws, fit.rows.table)
     np.testing.assert_allclose(fit.posterior.waic(fit.rows, None), by_draws, atol=0.1, rtol=0.03)
     assert effects.loc[("g", "g007", "x"), "rows"] == 20
+
+
+@pytest.fixture(scope="module")
+def wide(grouped):
+    """More weights than rows, and a formula that uses them all."""
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(15, 24))).add_prefix("z")
+    return grouped((2, 3, 4, 6)).join(noise), f"y ~ x + {' + '.join(noise)} + (1 | g)"
+
+
+@pytest.mark.parametrize("settings", [{}, {"alpha": 3.0, "priors": {"x": po.Prior("Normal", mu=1, sigma=2)}}])
+def test_more_weights_than_rows_match_dense_algebra(wide, settings):
+    data, formula = wide
+    fit = po.fit(po.Multilevel(formula, **settings), data[:-2], seed=1)
+    posterior, table = fit.posterior, po.fit(po.Multilevel(formula), data, method="map").rows.table
+    assert posterior.marginal.unseen.shape[1] > 10
+    setup, basis, y = posterior.setup, posterior.setup.basis(table), data.y.to_numpy()[:-2]
+    means, sds = setup.weights.gaussian(settings.get("alpha", 1.0))
+    mean, same = setup.weights.level + basis @ means, data.g.to_numpy()[:, None] == data.g.to_numpy()
+
+    def moments(scales):
+        sd, sigma = scales.T[:, :, None, None]
+        total = (basis * sds**2) @ basis.T + sd**2 * same + sigma**2 * np.eye(len(data))
+        old, cross = total[:, :-2, :-2], total[:, :-2, -1]
+        inverse, errors = np.linalg.inv(old), y - mean[:-2]
+        log_density = -0.5 * (np.linalg.slogdet(2 * np.pi * old)[1] + inverse @ errors @ errors) - fit.log_evidence
+        priors = zip(posterior.marginal.scales, scales.T, strict=True)
+        density = np.exp(log_density + sum(scale.prior.log_density(each) for scale, each in priors))
+        centre = mean[-1] + np.vecdot(cross, inverse @ errors)
+        square = centre**2 + total[:, -1, -1] - np.vecdot(cross, np.matvec(inverse, cross))
+        return density[:, None] * np.column_stack([np.ones(len(scales)), scales, centre, square])
+
+    found = integrate.cubature(moments, [0, 0], [9 * setup.spread] * 2, rtol=1e-6).estimate
+    last = fit.predict(data[-1:])
+    ours = [1, *fit.estimates[["sd[Intercept|g]", "sigma"]], last.mean[0], last.mean[0] ** 2 + last.sd[0] ** 2]
+    np.testing.assert_allclose(ours, found, rtol=2e-5)
+    assert last.sample(8000).std() == pytest.approx(last.sd[0], rel=0.04)
+    assert fit.verify().passed
+
+
+@pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)"])
+def test_an_interpolated_density_gives_the_same_posterior(grouped, monkeypatch, terms):
+    model, data = po.Multilevel(f"y ~ x + {terms}"), grouped((20,) * 60, (1.5, 0))
+    plain = po.fit(model, data, seed=1)
+    monkeypatch.setattr(interpolation, "_COSTLY", 0)
+    quick, tolerance = po.fit(model, data, seed=1), 1e-5 if plain.method == "exact" else 0.01
+    assert quick.log_evidence == pytest.approx(plain.log_evidence, abs=tolerance)
+    assert (abs(quick.estimates - plain.estimates) < 10 * tolerance * plain.summary()["sd"]).all()
+    marginal = plain.posterior.marginal
+    points, curve = marginal.points(plain.draws.values), interpolation.for_chains(marginal)
+    assert np.std(curve(points) - marginal.log_density(points)) < 1e-3
+    assert len(curve.heights) < 400
+
+
+@pytest.mark.parametrize("sparse_share", [0, 2])
+def test_conjugate_gradients_draw_from_each_conditional(grouped, monkeypatch, sparse_share):
+    monkeypatch.setattr(blocks, "_SPARSE_SHARE", sparse_share)
+    priors = {"x": po.Prior("Normal", mu=2, sigma=0.3), "Intercept": po.Prior("Flat")}
+    fit = po.fit(po.Multilevel(CROSSED, priors=priors), grouped(), method="laplace", draws=8000, seed=1)
+    marginal, variances = fit.posterior.marginal, fit.posterior.marginal.variances(fit.draws.values)
+    monkeypatch.setattr(type(marginal), "work", 1e9)
+    drawn = perturbation.perturbed(marginal, variances, variances[:1], np.random.default_rng(0))
+    factor = marginal.factor(variances, marginal.products(variances)[0])
+    normals = np.vecmat(drawn, factor[:, :-1, :-1]) - factor[:, -1, :-1]
+    means = perturbation.perturbed(marginal, variances[:200], variances[:1], SimpleNamespace(standard_normal=np.zeros))
+    np.testing.assert_allclose(np.vecmat(means, factor[:200, :-1, :-1]), factor[:200, -1, :-1], atol=1e-3)
+    np.testing.assert_allclose(np.cov(normals.T), np.eye(marginal.size), atol=0.05)
+
+
+def test_draws_of_the_scales_follow_the_grid(grouped):
+    fit = po.fit(po.Multilevel("y ~ x + (1 | g)"), grouped((3,) * 5, (0.2, 0)), draws=100_000, seed=1)
+    for name, drawn in (("sigma", "sigma"), ("sd[Intercept|g]", "sd")):
+        mean, sd = fit.summary().loc[name, ["mean", "sd"]]
+        assert [fit.draws.values[drawn].mean(), fit.draws.values[drawn].std()] == pytest.approx([mean, sd], abs=sd / 70)
 
 
 def test_correlations_have_the_lkj_prior(grouped):

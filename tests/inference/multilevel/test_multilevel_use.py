@@ -16,25 +16,35 @@ from posterity.tables import limits, source
 SLOPES = "Reaction ~ Days + (1 + Days | Subject)"
 
 
-def test_sleepstudy_is_near_lme4(sleep):
+def by_statsmodels(sleep, reml):
+    """MixedLM's fit of the slopes model, and its estimates in our order."""
+    from statsmodels.formula.api import mixedlm
+
+    fit = mixedlm("Reaction ~ Days", sleep, groups="Subject", re_formula="~ Days").fit(reml=reml, gtol=1e-6)
+    covariance = fit.cov_re.to_numpy()
+    sds = np.sqrt(covariance.diagonal())
+    return fit, [*fit.fe_params, np.sqrt(fit.scale), *sds, covariance[0, 1] / sds.prod()]
+
+
+def test_sleepstudy_is_near_reml(sleep):
     summary = po.fit(po.Multilevel(SLOPES), sleep, seed=1).summary()
     names = ["Intercept", "Days", "sigma", "sd[Intercept|Subject]", "sd[Days|Subject]", "cor[Intercept,Days|Subject]"]
     assert list(summary.index) == names
-    reml = [251.41, 10.467, 25.592, 24.741, 5.922, 0.066]
+    theirs, reml = by_statsmodels(sleep, reml=True)
     assert (abs(summary["mean"] - reml) / summary["sd"] < [0.1, 0.1, 0.3, 0.7, 0.5, 0.5]).all()
-    np.testing.assert_allclose(summary["sd"][:2], [6.825, 1.546], rtol=0.18)
+    np.testing.assert_allclose(summary["sd"][:2], theirs.bse_fe, rtol=0.18)
     assert summary["ess_bulk"].min() > 1000
     # With weak priors on the coefficients, the evidence is all but the restricted likelihood.
     at_maximum = po.fit(po.Multilevel(SLOPES), sleep, method="evidence").summary()
     np.testing.assert_allclose(at_maximum["mean"], reml, rtol=2e-3, atol=2e-3)
-    np.testing.assert_allclose(at_maximum["sd"][:2], [6.825, 1.546], rtol=3e-3)
+    np.testing.assert_allclose(at_maximum["sd"][:2], theirs.bse_fe, rtol=3e-3)
 
 
-def test_maximum_likelihood_matches_lme4(sleep):
-    fit = po.fit(po.Multilevel(SLOPES), sleep, method="ml")
-    np.testing.assert_allclose(fit.estimates, [251.405, 10.467, 25.592, 23.78, 5.717, 0.081], rtol=1e-4, atol=1e-3)
+def test_maximum_likelihood_matches_statsmodels(sleep):
+    theirs, estimates = by_statsmodels(sleep, reml=False)
+    np.testing.assert_allclose(po.fit(po.Multilevel(SLOPES), sleep, method="ml").estimates, estimates, 1e-4, 1e-4)
     table = po.compare({"slopes": po.Multilevel(SLOPES)}, sleep, seed=1).table
-    np.testing.assert_allclose(table.loc["slopes", ["aic", "bic"]], [1763.94, 1783.10], atol=0.01)
+    np.testing.assert_allclose(table.loc["slopes", ["aic", "bic"]], [theirs.aic, theirs.bic], atol=1e-4)
 
 
 def test_maximum_likelihood_reaches_a_variance_of_zero():
