@@ -7,7 +7,7 @@ kept only if it shows that the usual way would have given the same.
 
 import mmap
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def read_clean(path: Path, start: Cells, seen: Mapping[str, Evidence]) -> tuple[
     in_numbers = {"NA" if gap == BARE_NA else gap for evidence in plain.values() for gap in evidence.gaps}
     # Whether these turn up among the numbers later on matters only if they are among the labels too.
     unseen = frozenset(GAPS).difference(in_numbers, *(evidence.gaps for evidence in others.values()))
-    if (frame := _parsed(path, start, plain, {"", *in_numbers, *unseen})) is None:
+    if (frame := _parsed(path, start.separator, seen, {"", *in_numbers, *unseen})) is None:
         return None
     numbers = {header: column_values(frame, at) for at, header in enumerate(seen) if header in plain}
     text = {header: pa.chunked_array(frame[header]).combine_chunks() for header in others}
@@ -56,23 +56,27 @@ def read_clean(path: Path, start: Cells, seen: Mapping[str, Evidence]) -> tuple[
     return (replace(start, columns=text, numbers=np.arange(2, len(frame) + 2), done=1.0), numbers) if same else None
 
 
-def _parsed(path: Path, start: Cells, plain: Collection[str], gaps: set[str]) -> pd.DataFrame | None:
+def _parsed(path: Path, separator: str, seen: Mapping[str, Evidence], gaps: set[str]) -> pd.DataFrame | None:
+    text = {at: evidence for at, evidence in enumerate(seen.values()) if not _is_plain(evidence)}
+    # pandas is quicker at text that it recognises for itself.
+    doubtful = [at for at, each in text.items() if any(each.counts[trait] for trait in ("blank", "number", "boolean"))]
     try:
         with warnings.catch_warnings(action="ignore"):
             frame = pd.read_csv(
                 path,
-                sep=start.separator,
+                sep=separator,
                 compression=None,
                 skip_blank_lines=False,
                 keep_default_na=False,
-                na_values={at: gaps if header in plain else {""} for at, header in enumerate(start.columns)},
-                dtype={at: "str" for at, header in enumerate(start.columns) if header not in plain},
+                na_values={at: {""} if at in text else gaps for at in range(len(seen))},
+                dtype=dict.fromkeys(doubtful, "str"),
             )
     except ValueError:
         return None
-    if frame.shape[1] != len(start.columns) or not isinstance(frame.index, pd.RangeIndex) or frame.index.start:
+    if frame.shape[1] != len(seen) or not isinstance(frame.index, pd.RangeIndex) or frame.index.start:
         return None
-    return frame.set_axis(list(start.columns), axis=1)
+    stays_text = all(isinstance(column_values(frame, at).dtype, pd.StringDtype) for at in text)
+    return frame.set_axis(list(seen), axis=1) if stays_text else None
 
 
 def _starts_with(column: pa.Array, start: pa.Array) -> bool:

@@ -52,7 +52,7 @@ class Files(Inputs):
         usual = self.format == "text" and self.options == ReadOptions() and not others and not source.keys
         if not usual or source.size < QUICK_BYTES or isinstance(source.content, bytes):
             return None
-        with closing(self.chunks(QUICK_BYTES // 128)) as chunks:
+        with closing(self.chunks(QUICK_BYTES // 32)) as chunks:
             start, seen = self.examined(next(chunks))
         if (found := read_clean(source.content, start.cells, seen)) is None:
             return None

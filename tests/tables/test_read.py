@@ -350,6 +350,11 @@ def test_a_large_file_loses_the_spaces_before_its_quotes_too(tmp_path, monkeypat
     assert read(path)["g"].tolist() == ["a", "b"] * 400
 
 
+def test_labels_that_turn_into_digits_keep_their_spelling_in_a_large_file(tmp_path):
+    (path := tmp_path / "data.csv").write_text("x,g\n" + "1.5,a\n" * 600_000 + "2.5,007\n" * 500_000)
+    assert read(path)["g"].value_counts().to_dict() == {"a": 600_000, "007": 500_000}
+
+
 def test_a_row_that_equals_numeric_headers_is_data(tmp_path):
     (tmp_path / "matrix.csv").write_text("0,1\n0,1\n5,0\n")
     assert read(tmp_path / "matrix.csv").to_numpy().tolist() == [[0, 1], [5, 0]]
