@@ -8,7 +8,7 @@ from ...models.covariances import Values
 from ...models.groups import NO_GROUP, is_known
 from .conditional import Conditional
 from .marginal import Marginal
-from .perturbation import perturbed
+from .perturbation import pays, perturbed
 from .summary import Layout
 
 _BLOCK_VALUES = 2**15
@@ -18,6 +18,8 @@ Normals = Callable[[tuple[int, ...]], np.ndarray]  # Standard normals of a shape
 
 def dense_draws(marginal: Marginal, values: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """`with_dense`, by the quicker of two ways."""
+    if not pays(marginal, len(next(iter(values.values())))):
+        return with_dense(marginal, values, rng.standard_normal)
     middle = {name: np.sort(each)[[len(each) // 2]] for name, each in values.items()}
     standard = perturbed(marginal, marginal.variances(values), marginal.variances(middle), rng)
     return with_dense(marginal, values, rng.standard_normal, standard)

@@ -62,7 +62,7 @@ class Interpolated:
                 found[rest], rough = (curve(places[rest]) + priors[rest] for curve in self.curves)
                 depths = np.maximum(self.heights.max() - np.maximum(found[rest], rough), 0.0)
                 doubts = abs(found[rest] - rough) * np.exp(-depths / 4)
-                count = min(max(len(self.heights) // 10, 4), np.count_nonzero(~(doubts <= self.tolerance)))
+                count = min(max(len(self.heights) // 10, 4), int(np.sum(~(doubts <= self.tolerance))))
                 if not count:
                     break
                 rest = rest[np.argsort(-np.nan_to_num(doubts, nan=np.inf))]

@@ -40,7 +40,7 @@ def leave_group_out(nodes: Nodes, refitter: Refitter, table: Table, number: int,
         rest = np.flatnonzero(np.isnan(surprises).any(axis=0))
         for group, found in zip(rest, _by_products(nodes, layout, targets, number, rest), strict=False):
             surprises[:, group] = found
-            report(group)
+            report(int(group))
         scores, _, doubts = nodes.without(surprises)
     for group in refitter.worst(doubts, nodes.tolerance):
         others = summarise(setup, marginal.main, table.take(codes != group))

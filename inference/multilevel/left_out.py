@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
+from scipy import sparse
 
 from ...models.priors import LOG_2PI
 from ...tables.errors import counted
@@ -95,7 +96,13 @@ def _log_predictive(nodes: Nodes, squares: np.ndarray, leverage: np.ndarray) -> 
 
 def _score(nodes: Nodes, detail: bool, table: Table) -> _Scored:
     """The rows that a short rule cannot settle are tried on the whole grid, if there is one."""
-    results, fitted = _reweighted(nodes, detail, table)
+    marginal = nodes.marginal
+    if sparse.issparse(marginal.blocks.between):  # Rows of one main group share most of their work.
+        order = marginal.setup.effects.groupings[marginal.main].codes(table).argsort(kind="stable")
+        results, fitted = _reweighted(nodes, detail, table.take(order))
+        results[:, order] = results.copy()
+    else:
+        results, fitted = _reweighted(nodes, detail, table)
     worst = np.argsort(-results[1])[: min(np.count_nonzero(results[1] > nodes.tolerance), _MOST_DOUBTFUL)]
     if len(worst) and nodes.whole:
         again = _reweighted(nodes.whole, detail, table.take(worst))[0]

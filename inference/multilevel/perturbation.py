@@ -20,14 +20,23 @@ _FEWEST_DRAWS = 100
 _FEWEST_STEPS, _MOST_STEPS = 10, 60
 
 
-def perturbed(marginal: Marginal, variances: Variances, median: Variances, rng: np.random.Generator) -> np.ndarray:
-    """Draws x dense of xi. A draw is NaN where a factorisation would be quicker."""
+def pays(marginal: Marginal, count: int) -> bool:
+    """Whether this is likely to be the quicker way to so many draws."""
+    return count >= _FEWEST_DRAWS and _affordable_steps(marginal) >= _FEWEST_STEPS
+
+
+def _affordable_steps(marginal: Marginal) -> int:
+    """As many as take about as long as one factorisation."""
     blocks, size = marginal.blocks, marginal.size
-    found, effects = np.full((len(variances), size), np.nan), len(blocks.kind) * blocks.width**2
     between = blocks.between.size * (2 if sparse.issparse(blocks.between) else 0.1)
-    steps = min(int(marginal.work / (0.1 * size**2 + 15 * size + between + 6 * effects + 1)), _MOST_STEPS)
-    if steps < _FEWEST_STEPS or len(variances) < _FEWEST_DRAWS:
-        return found
+    each = 0.1 * size**2 + 15 * size + between + 6 * len(blocks.kind) * blocks.width**2
+    return min(int(marginal.work / each), _MOST_STEPS)
+
+
+def perturbed(marginal: Marginal, variances: Variances, median: Variances, rng: np.random.Generator) -> np.ndarray:
+    """Draws x dense of xi. A draw is NaN if it did not converge in the steps that are worth taking."""
+    blocks, size, steps = marginal.blocks, marginal.size, _affordable_steps(marginal)
+    found, effects = np.full((len(variances), size), np.nan), len(blocks.kind) * blocks.width**2
     inverse = small.inverse(Conditional(marginal, median).factor()[:, :-1, :-1])[0]
     guide, root = inverse.T @ inverse, _root(blocks)
     step = max(2**18 // max(size, effects), 32)

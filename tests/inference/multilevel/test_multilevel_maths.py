@@ -137,6 +137,17 @@ def test_leaving_out_a_crossed_group_matches_dense_algebra(grouped, monkeypatch,
     np.testing.assert_allclose(fit.loo(group=column).elpd_i, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("sparse_share", [0, 2])
+def test_leaving_out_a_crossed_row_matches_dense_algebra(grouped, monkeypatch, sparse_share):
+    monkeypatch.setattr(blocks, "_SPARSE_SHARE", sparse_share)
+    data = grouped().sample(frac=1, random_state=0)
+    fit = po.fit(po.Multilevel(CROSSED), data, method="map")
+    mean, covariance = dense_prior(fit, fit.posterior.values, fit.rows.table)
+    precision = np.linalg.inv(covariance + fit.estimates["sigma"] ** 2 * np.eye(len(data)))
+    errors, sds = precision @ (data.y - mean) / precision.diagonal(), precision.diagonal() ** -0.5
+    np.testing.assert_allclose(fit.left_out.scores, stats.norm(0, sds).logpdf(errors), atol=1e-7)
+
+
 def test_closed_forms_agree_with_the_draws(grouped):
     fit = po.fit(po.Multilevel("y ~ x + (1 + x | g) + (1 | h)"), grouped(), draws=12_000, seed=1)
     effects, values = fit.group_effects(), fit.draws.values
