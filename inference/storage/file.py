@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +21,7 @@ from ..posterior import Draws, Request
 from ..solvers import solver_for
 from ..updating import imprint_of
 from .codec import decode, encode
-from .netcdf import file_image, read_array, read_group
+from .netcdf import file_image, read_group, values_of
 from .rows import restore_table, table_state
 
 FORMAT = 1
@@ -91,8 +90,8 @@ def _opened(path: PathLike) -> IO[bytes]:
 
 
 def _restored(file: h5py.File) -> Fit:
-    array, draws = partial(read_array, file["posterity"]), _draws(file)
-    state = decode(json.loads(array("state").tobytes()), array, draws.values)
+    arrays, draws = file["posterity"], _draws(file)
+    state = decode(json.loads(values_of(arrays["state"]).tobytes()), lambda name: values_of(arrays[name]), draws.values)
     model = _model(state["model"])
     account = Account(**{**state["account"], "notes": tuple(state["account"]["notes"])})
     names, labels, digest = (state["imprint"][key] for key in ("names", "labels", "digest"))
