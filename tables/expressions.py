@@ -65,17 +65,17 @@ class Expression:
         learnt = functions.SCALINGS.keys() | functions.BASES.keys()
         return [of_node(call) for call in reversed(calls) if function_name(call) in learnt]
 
-    @cached_property
-    def powers(self) -> Counter["Expression"]:
+    @property
+    def powers(self) -> dict["Expression", int]:
         """The expression as a product of whole powers: `I(x**2 * z)` is {x: 2, z: 1}."""
         match self.node:
             case ast.Call() if self.function == "I":
                 return self.argument.powers
             case ast.BinOp(left, ast.Mult(), right) if of_node(left).columns and of_node(right).columns:
-                return of_node(left).powers + of_node(right).powers
+                return Counter(of_node(left).powers) + Counter(of_node(right).powers)
             case ast.BinOp(base, ast.Pow(), ast.Constant(int(power))) if 1 <= power <= limits.DEGREE:
-                return Counter({atom: count * power for atom, count in of_node(base).powers.items()})
-        return Counter({self: 1})
+                return {atom: count * power for atom, count in of_node(base).powers.items()}
+        return {self: 1}
 
 
 def quoted(column: str) -> str:
