@@ -75,7 +75,8 @@ def _draws_of(fit: Fit, names: list[str]) -> dict[str, np.ndarray]:
     if hasattr(fit.posterior, "parameters"):
         frame = fit.posterior.parameters()
         return {name: frame[name].to_numpy(float) for name in names if name in frame}
-    draws, found = fit.draws, {}
+    draws = fit.draws
+    found: dict[str, np.ndarray] = {}
     for variable in {name.partition("[")[0] for name in names} & set(draws.values) - {"w"}:
         found |= named_columns(draws, variable)
     if "w" in draws.values:

@@ -66,7 +66,7 @@ class Subject:
     @property
     def is_updated(self) -> bool:
         """Whether rows were added after the basis was learnt."""
-        outcome = self.design and self.design.outcome
+        outcome = self.design.outcome if self.design else None
         return outcome is not None and outcome.count != self.fit.rows_used
 
     @property

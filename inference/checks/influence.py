@@ -84,8 +84,8 @@ def _finding(
 ) -> Finding:
     """`surprise` is the number of rows that the model expects to be as improbable as each."""
     searched = len(table)
-    if (most := affordable_rows(fit, len(draws))) < searched:  # A row must be improbable to be flagged at all.
-        suspects = np.sort(np.argsort(scores, kind="stable")[:most])
+    if (room := affordable_rows(fit, len(draws))) < searched:  # A row must be improbable to be flagged at all.
+        suspects = np.sort(np.argsort(scores, kind="stable")[:room])
         table, surprise, scores = table.take(suspects), surprise[suspects], scores[suspects]
     flagged = surprise < limits.OUTLIER_LEVEL
     if len(draws) > 1:

@@ -62,10 +62,9 @@ def search_numbers(fit: Fit, residuals: Residuals) -> tuple[Search, np.ndarray]:
     values, kept = residuals.scores * np.sqrt(1 - layout.leverage), 1.0 - gross
     basis = orthonormal(layout.basis * kept[:, None]) if gross.any() else layout.basis
     rest = Remainder(values * kept, basis, kept, floor=limits.LEAST_NOISE**2)
-    if not layout.knows_terms and design_of(fit):
-        # With many terms, left-out means are noisy, and the errors slope against them although no term is missing.
-        for axis in (axis for axis in layout.axes if axis.label == FITTED):
-            rest = rest.without(axis.powers(1))
+    if not layout.knows_terms and design_of(fit) and fit.posterior.parameter_count > 0.01 * fit.rows_used:
+        # With few rows a term, left-out means are noisy, and the errors lean against them although nothing is missing.
+        layout = replace(layout, axes=tuple(axis for axis in layout.axes if axis.label != FITTED))
     search = _search(layout, rest, residuals.scores, limits.LEAST_EXPLAINED, 1)
     if search.found:
         rest = Remainder(values, layout.basis, np.ones(len(values)))
