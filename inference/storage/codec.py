@@ -1,5 +1,7 @@
 """Nested state as JSON, with its arrays set aside. Decoding builds plain data and priors, and nothing else."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +14,25 @@ from ...tables.errors import NotAvailable
 _PLAIN = type(None), bool, int, float, str
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray], draws: Mapping[str, np.ndarray]) -> Any:
-    """JSON values. An array is added to `arrays` and named, unless it is one of the `draws`, which are saved anyway."""
+class Packing:
+    """Arrays laid end to end, in one run for each type, since a netCDF variable costs far more than its numbers."""
+
+    def __init__(self) -> None:
+        self._parts: defaultdict[str, list[np.ndarray]] = defaultdict(list)
+        self._lengths: Counter[str] = Counter()
+
+    def add(self, array: np.ndarray) -> int:
+        """Where it starts in its run."""
+        self._parts[array.dtype.name].append(array.ravel())
+        self._lengths[array.dtype.name] += array.size
+        return self._lengths[array.dtype.name] - array.size
+
+    def runs(self) -> dict[str, np.ndarray]:
+        return {dtype: np.concatenate(parts) for dtype, parts in self._parts.items()}
+
+
+def encode(value: Any, arrays: Packing, draws: Mapping[str, np.ndarray]) -> Any:
+    """JSON values. An array goes to `arrays`, unless it is one of the `draws`, which are saved anyway."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, _PLAIN):
@@ -24,8 +43,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], draws: Mapping[str, np.nda
         for name, drawn in draws.items():
             if drawn is value:
                 return {"$draws": name}
-        arrays[name := f"a{len(arrays)}"] = value
-        return {"$array": name, "shape": list(value.shape), "dtype": value.dtype.name}
+        return {"$array": arrays.add(value), "shape": list(value.shape), "dtype": value.dtype.name}
     if isinstance(value, Mapping | pd.Series):
         items = [(encode(key, arrays, draws), encode(each, arrays, draws)) for key, each in value.items()]
         plain = all(isinstance(key, str) and not key.startswith("$") for key, _ in items)
@@ -36,13 +54,15 @@ def encode(value: Any, arrays: dict[str, np.ndarray], draws: Mapping[str, np.nda
 
 
 def decode(value: Any, array: Callable[[str], np.ndarray], draws: Mapping[str, np.ndarray]) -> Any:
-    """What `encode` was given, with lists for its sequences. `array` reads an array by its name."""
+    """What `encode` was given, with lists for its sequences. `array` reads a variable by its name."""
     match value:
         case {"$prior": state}:
             return Prior.restore(state)
         case {"$draws": name}:
             return draws[name]
-        case {"$array": name, "shape": shape, "dtype": dtype}:
+        case {"$array": int(start), "shape": shape, "dtype": dtype}:
+            return array(dtype)[start : start + math.prod(shape)].reshape(shape)
+        case {"$array": name, "shape": shape, "dtype": dtype}:  # Format 1 gave each array a variable.
             return array(name).astype(dtype, copy=False).reshape(shape)
         case {"$items": items}:
             return {tuple(k) if isinstance(k, list) else k: decode(each, array, draws) for k, each in items}

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,11 +21,11 @@ from ..fit import Fit
 from ..posterior import Draws, Request
 from ..solvers import solver_for
 from ..updating import imprint_of
-from .codec import decode, encode
+from .codec import Packing, decode, encode
 from .netcdf import file_image, read_group, values_of
 from .rows import restore_table, table_state
 
-FORMAT = 1
+FORMAT = 2
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
@@ -47,11 +48,11 @@ def save(fit: Fit, path: PathLike, with_rows: bool) -> None:
         "rows": table_state(fit.rows.table) if with_rows else None,
         "posterior": fit.posterior.state(),
     }
-    arrays: dict[str, np.ndarray] = {}
-    encoded = encode(state, arrays, draws.values)
-    arrays["state"] = np.frombuffer(json.dumps(encoded).encode(), dtype=np.uint8)
+    packing = Packing()
+    encoded = json.dumps(encode(state, packing, draws.values)).encode()
+    arrays = {**packing.runs(), "state": np.frombuffer(encoded, dtype=np.uint8)}
     groups = bare_groups(fit, with_observed=with_rows and holds_observations(fit))
-    groups["posterity"] = Group({name: ((f"{name}_index",), each.ravel()) for name, each in arrays.items()}, {}, {})
+    groups["posterity"] = Group({name: ((f"{name}_index",), each) for name, each in arrays.items()}, {}, {})
     content = file_image({"posterity_format": [FORMAT]}, groups)
     with atomic(path) as temporary:
         temporary.write_bytes(content)
@@ -65,7 +66,7 @@ def load(path: PathLike) -> Fit:
         try:
             with h5py.File(content) as file:
                 version = np.squeeze(file.attrs.get("posterity_format")).tolist()
-                if version == FORMAT:
+                if version in range(1, FORMAT + 1):
                     return _restored(file)
         except (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
             cause = f"{path} is damaged or cut short ({str(error)[:200]})"
@@ -76,7 +77,7 @@ def load(path: PathLike) -> Fit:
             "For draws from PyMC or Bambi, use po.adopt(arviz.from_netcdf(path))."
         )
     raise PosterityError(
-        f"{path} has format version {version}, from a newer Posterity; this one reads version {FORMAT}. Upgrade it."
+        f"{path} has format version {version}, from a newer Posterity; this one reads up to {FORMAT}. Upgrade it."
     )
 
 
@@ -90,8 +91,8 @@ def _opened(path: PathLike) -> IO[bytes]:
 
 
 def _restored(file: h5py.File) -> Fit:
-    arrays, draws = file["posterity"], _draws(file)
-    state = decode(json.loads(values_of(arrays["state"]).tobytes()), lambda name: values_of(arrays[name]), draws.values)
+    array, draws = cache(lambda name: values_of(file["posterity"][name])), _draws(file)
+    state = decode(json.loads(array("state").tobytes()), array, draws.values)
     model = _model(state["model"])
     account = Account(**{**state["account"], "notes": tuple(state["account"]["notes"])})
     names, labels, digest = (state["imprint"][key] for key in ("names", "labels", "digest"))

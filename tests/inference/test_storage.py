@@ -21,7 +21,8 @@ import posterity as po
 from posterity.inference.datasets import Group
 from posterity.inference.storage.netcdf import file_image, read_group
 
-FORMAT_1 = Path(__file__).parent / "saved" / "format-1"
+SAVED = Path(__file__).parent / "saved"
+FORMAT_1 = SAVED / "format-1"
 
 
 @pytest.fixture
@@ -30,9 +31,12 @@ def saved(line, tmp_path):
     return tmp_path / "fit.nc"
 
 
-@pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.nc")), ids=lambda path: path.stem)
-def test_fits_in_the_first_format_open_whole(path, penguins):
-    """These files are never made again: a later format adds a folder, and a migration that keeps this test passing."""
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_fits_in_every_format_open_whole(path, penguins):
+    """These files are never made again: a later format adds a folder, and a migration that keeps this test passing.
+
+    Format 2's files are format 1's, saved again.
+    """
     fit, expected = po.load(path), json.loads((FORMAT_1 / "expected.json").read_text())[path.stem]
     rows = po.read(penguins).dropna().iloc[::8]
     assert (repr(fit.model), fit.method, fit.rows_used) == (expected["model"], expected["method"], len(rows))
@@ -155,7 +159,7 @@ def test_a_fit_is_written_as_xarray_wrote_it(path, tmp_path):
     fit = po.load(path)
     fit.save(tmp_path / "again.nc")
     with xr.open_datatree(path) as first, xr.open_datatree(tmp_path / "again.nc") as again:
-        assert again.attrs == first.attrs and list(again.children) == list(first.children)
+        assert again.attrs == {"posterity_format": 2} and list(again.children) == list(first.children)
         for name, node in fit.idata_with().children.items():
             xr.testing.assert_equal(again[name].to_dataset(), node.to_dataset())
         for name in first.children.keys() - {"posterity"}:
@@ -164,6 +168,16 @@ def test_a_fit_is_written_as_xarray_wrote_it(path, tmp_path):
         for name, values in fit.draws.values.items():
             assert list(first["posterior"][name].dims[2:]) == fit.draws.dims[name]
             np.testing.assert_array_equal(first["posterior"][name].values.ravel(), values.ravel())
+
+
+def test_the_variables_in_a_file_do_not_grow_with_the_columns(tmp_path):
+    def variables(columns):
+        frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, columns))).add_prefix("x")
+        po.fit(po.Regression("x0 ~ ."), frame, draws=8).save(tmp_path / "fit.nc")
+        with h5py.File(tmp_path / "fit.nc") as file:
+            return list(file["posterity"])
+
+    assert variables(40) == variables(3)
 
 
 def test_any_array_reads_the_same_here_and_in_xarray():
