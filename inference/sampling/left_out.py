@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _CHUNK_VALUES = 2**22  # Rows x draws asked of the model at once.
 _BLOCK_VALUES = 2**16  # Rows x draws that stay in the processor's cache.
 _MOST_REFITS = 20
+_HOPELESS = 10  # Doubtful rows for each refit past which PSIS has failed throughout, and refits could not mend it.
 _REFIT_VALUES = 2_000_000  # Refits x rows x parameters.
 _DETAIL_VALUES = 2**20  # Rows x draws past which the details for checks come from a share of the draws.
 
@@ -120,7 +121,10 @@ def _refit(posterior: "SampledPosterior", rows: Rows, table: Table, found: dict[
     """Score the rows of highest k by fitting without each, as many as the size of the problem allows."""
     shapes, whole = found["pareto_k"], rows.table
     most = int(np.clip(_REFIT_VALUES // (len(whole) * max(posterior.parameter_count, 1)), 2, _MOST_REFITS))
-    worst = [row for row in np.argsort(-shapes)[: min(most, posterior.most_refits)] if shapes[row] > GOOD_K]
+    most, doubtful = min(most, posterior.most_refits), np.count_nonzero(shapes > GOOD_K)
+    if doubtful > max(_HOPELESS * most, len(table) / 25):
+        return 0
+    worst = np.argsort(-shapes)[: min(most, doubtful)]
     refits = 0
     with progress("Refitting without influential rows", len(worst)) as report:
         for done, row in enumerate(worst):

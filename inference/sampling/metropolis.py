@@ -49,17 +49,19 @@ def run_chain(
     rng: np.random.Generator,
     others: Sequence[Mode] = (),
     patient: bool = True,
+    nu_each: float = 4.0,
 ) -> Chain:
     """Sample, or raise `Untrusted`. Any `others` are further peaks, among which the chain then jumps.
 
-    Unless it is `patient`, it gives up at once on proposals that would need mending to pass.
+    Unless it is `patient`, it gives up at once on proposals that would need mending to pass. They have `nu_each`
+    degrees of freedom for each dimension.
     """
     if not mode.converged:
         raise Untrusted("the posterior has no smooth peak")
     masses = np.array([each.log_integral for each in (mode, *others)])
     shares = np.maximum(np.exp(masses - masses.max()), 0.05)
     # Tails heavier than the Gaussian's, but by less in many dimensions, where a small nu would waste most proposals.
-    proposal = _Proposal((mode, *others), shares / shares.sum(), max(10.0, 4.0 * len(mode.centre)))
+    proposal = _Proposal((mode, *others), shares / shares.sum(), max(10.0, nu_each * len(mode.centre)))
     efficiency = efficiency_of(_propose(log_density, proposal, _PILOT, rng)[2])
     if efficiency < _LEAST_EFFICIENCY / (4 if patient else 1):
         raise Untrusted(_FAR)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _FEW_ROWS = 60
+_AMPLE_ROWS = 100  # For each parameter.
 _SLIGHT = 4.6  # A peak this many nats below another holds a hundredth of its mass.
 _MANY_VALUES = 10_000  # Rows x parameters from which walkers in step outrun NUTS.
 _TOO_MANY_VALUES = 25_000  # Those past which NUTS could take minutes over a posterior that they found hard.
@@ -110,9 +111,10 @@ def _fast_chain(problem: Problem, peaks: list[Mode], request: Request) -> Outcom
     roots = _CubeRoots([space.slots[name].at.start for name in problem.likelihood.gamma_like])
     first, *others = (roots.mode(problem.towards_mean(each)) for each in peaks)
     log_density = partial(roots.log_density, problem.log_density)
-    chain = run_chain(
-        log_density, first, request.draws, request.rng("metropolis"), others, not _can_walk(problem, peaks)
-    )
+    # With many weights, ample rows and no skewed scale, the posterior is so near a Gaussian that heavy tails are waste.
+    nu_each = 10.0 if 10 <= space.size <= problem.likelihood.count / _AMPLE_ROWS and not space.slots else 4.0
+    rng, patient = request.rng("metropolis"), not _can_walk(problem, peaks)
+    chain = run_chain(log_density, first, request.draws, rng, others, patient, nu_each)
     around = "the Laplace fit" if len(peaks) == 1 else f"each of {len(peaks)} peaks"
     return chain_outcome(replace(chain, points=roots.logs(chain.points)), space.draws, request, around)
 

@@ -84,9 +84,10 @@ class WeightedPosterior(OutcomePosterior, ABC):
         self.take(replace(outcome, draws=self.named(outcome.draws), probes=probes, notes=(*self.notes, *outcome.notes)))
         if self.errors is not None:
             self.errors[self.errors == 0] = math.nan  # What was held has no standard error.
-        # An evaluation costs about as much as 5,000 multiplications, besides those of the design matrix.
-        work = outcome.evaluations * (5000 + len(table) * (self.space.size + 20))
-        self.most_refits = int(np.clip(_REFIT_WORK // work, 1, 20)) if work else 0
+        # An evaluation costs about as much as 5,000 multiplications, besides those of the design matrix, and one
+        # parameter's diagnostics as much as two million.
+        work = outcome.evaluations * (5000 + len(table) * (self.space.size + 20)) + 2_000_000 * self.space.size
+        self.most_refits = int(np.clip(_REFIT_WORK // work, 1, 20)) if outcome.evaluations else 0
         return self
 
     def restored(self, state: Mapping[str, Any], rows: Rows | None) -> Self:
