@@ -65,7 +65,7 @@ def distances_from(
     means = means.reshape(count, classes, blocks, size)
     centres, most = whitening @ means[..., None], MOST_CANCELLED / magnified
     is_shared = groups < classes or count * classes == 1
-    if is_shared and blocks == 1 and (centres**2).sum(axis=-2).max() < most:
+    if is_shared and blocks == 1 and (centres**2).sum(axis=-2).max(initial=0) < most:
         return _Shared(whitening[:, 0, 0], centres[:, :, 0, :, 0], scale, offsets, is_relative)
     if size > _WIDE:
         return _Wide(means[:, :, 0], whitening[:, :, 0], scale, offsets)

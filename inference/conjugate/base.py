@@ -117,6 +117,7 @@ class GenerativePosterior(Posterior, ABC):
             values[..., at] = response.inverse(values[..., at])
         return values[..., 0] if len(features.numbers) == 1 else values
 
+    @one_thread()
     def waic(self, rows: Rows, draws: Callable[[], Draws]) -> np.ndarray:
         belief = self.setup.prior.belief
         # The cost of a row at a draw, in simple operations: a matrix product does about ten in the time of one.

@@ -58,6 +58,7 @@ class ClosedForm(GenerativePosterior, ABC):
     def held_out(self, table: Table, detail: bool = False) -> HeldOut:
         return HeldOut.of(self.setup.features, self.scorer, table, detail)
 
+    @one_thread()  # Around the whole pass, or threads that read chunks would each restore the other's limit.
     def leave_one_out(self, rows: Rows, part: Table | None = None) -> LeftOut:
         if part is None:
             held = HeldOut.joined(list(rows.map(partial(HeldOut.of, self.setup.features, self.scorer))))

@@ -85,18 +85,8 @@ def predict_density(
         columns = zip(responses, features.origin, scorer.sample(count, rng, scorer.shares), strict=True)
         return np.column_stack([each.inverse(origin + column) for each, origin, column in columns])
 
-    values = partial(features.observed, table)
-    return DensityPredictive(
-        table.frame.index,
-        outside,
-        features.observed_names,
-        values,
-        score,
-        draw,
-        seed,
-        scored=log_density,
-        typical=typical,
-    )
+    index, names, values = table.frame.index, features.observed_names, partial(features.observed, table)
+    return DensityPredictive(index, outside, names, values, score, draw, seed, scored=log_density, typical=typical)
 
 
 def predict_column(

@@ -46,10 +46,8 @@ def components_of(setup: MixtureSetup, values: Mapping[str, np.ndarray]) -> Comp
 
 def reported(setup: MixtureSetup, draws: Draws) -> pd.DataFrame:
     """Weights, means, sds and correlations."""
-    frame = flattened(draws, ["weight", "mean", "sd"][setup.components == 1 :])
     first, second = np.triu_indices(len(setup.names), 1)
-    sd = draws.values["sd"]
-    correlation = draws.values["covariance"][..., first, second] / (sd[..., first] * sd[..., second])
-    pairs = [f"{setup.names[a]}, {setup.names[b]}" for a, b in zip(first, second, strict=True)]
-    names = [f"corr[{k}, {pair}]" for k in range(setup.components) for pair in pairs]
-    return pd.concat([frame, pd.DataFrame(correlation.reshape(len(sd), -1), columns=names)], axis=1)
+    sd, pairs = draws.values["sd"], [f"{setup.names[a]}, {setup.names[b]}" for a, b in zip(first, second, strict=True)]
+    values = draws.values | {"corr": draws.values["covariance"][..., first, second] / sd[..., first] / sd[..., second]}
+    named = Draws(values, _DIMS | {"corr": ["component", "pair"]}, setup.coords | {"pair": pairs})
+    return flattened(named, ["weight", "mean", "sd", "corr"][setup.components == 1 :])
