@@ -13,6 +13,7 @@ from ...tables.read import as_table
 from ...tables.table import Table
 from ..distributions import ScaleMixture
 from ..fit import Fit
+from ..multilevel.grouped import Grouped
 from ..posterior import Draws
 from ..predictive import NumericPredictive
 from ..probability.estimate import MONTE_CARLO, QUADRATURE, Estimate
@@ -77,15 +78,19 @@ def _class_gain(fit: Fit, candidates: Any) -> tuple[np.ndarray, np.ndarray]:
     posterior.predict(table, True, 0)  # Its messages name what is wrong with the rows.
     inputs = list(dict.fromkeys(name for each in posterior.predictors for name in each.expression.columns))
     labels = [name for each in posterior.predictors if each.levels is not None for name in each.expression.columns]
-    response, table = posterior.target.names[0], table.select(inputs, labels)
-    complete, draws = np.flatnonzero(~table.frame.isna().to_numpy().any(axis=1)), fit.draws.thinned(4000)
+    response, draws = posterior.target.names[0], fit.draws.thinned(4000)
+    if isinstance(posterior, Grouped):
+        table = posterior.effects.select(posterior.setup.design, table)
+    else:
+        table = table.select(inputs, labels)
+    complete = np.flatnonzero(~table.frame[inputs].isna().to_numpy().any(axis=1))
     found = np.full((2, len(table)), np.nan)
     step = max(1, _BLOCK_VALUES // len(draws))
     for rows in (complete[start : start + step] for start in range(0, len(complete), step)):
         part, terms = table.take(rows), np.zeros((len(draws), len(rows)))
         for label in posterior.target.classes:
             supposed = replace(part, frame=part.frame.assign(**{response: label}))
-            p = np.exp(posterior.log_likelihood(supposed.select([*inputs, response], [response]), draws))
+            p = np.exp(posterior.log_likelihood(supposed.select([*part.headers, response], [response]), draws))
             terms -= entr(p) + p * np.log(np.maximum(p.mean(axis=0), 1e-300))
         mean = terms.mean(axis=0)
         found[:, rows] = mean, terms.std(axis=0) / math.sqrt(len(draws)) * dependence(terms - mean)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -21,7 +20,6 @@ from ..classes import ClassPredictive
 from ..logistic.posterior import LogisticPosterior
 from ..logistic.probabilities import log_softmax, mean_log_proba, own_log_proba
 from ..posterior import Draws, Request, chains_for
-from ..sampling.problem import Problem
 from .grouped import ADVICE, IMPROPER, Grouped
 
 if TYPE_CHECKING:
@@ -47,7 +45,7 @@ class GroupedLogistic(Grouped, LogisticPosterior):
                 "out in closed form. Use method='auto' to sample."
             )
         self.effects.require_room(request.draws)
-        self.vet(Problem(self.space, self.likelihood(rows.table)))
+        self.vet(self.problem(rows.table))
         run = self._run(rows.table, request)
         self.rows, self.seed, self.route = rows, request.seed, run.route
         self.draws, self.notes = self.named(run.draws), (*self.notes, *run.notes)
@@ -126,18 +124,17 @@ class GroupedLogistic(Grouped, LogisticPosterior):
             effects = np.ascontiguousarray(values[f"u_{number}"][..., present, term].T)
             yield effects.reshape(len(present), math.prod(effects.shape[1:])), positions, column * known
             if fresh.any():
-                new = self._new_effects[number][..., term].T.reshape(1, -1)
+                new = self._new_effects(values)[number][..., term].T.reshape(1, -1)
                 yield new, np.zeros(len(table), int), basis[:, term] * fresh
 
-    @cached_property
-    def _new_effects(self) -> list[np.ndarray]:
+    def _new_effects(self, values: Values) -> list[np.ndarray]:
         """A new group's effects in each draw, draws x outputs x terms, from evenly spread normals in a random order."""
-        count, found = len(self.draws), []
+        count, found = len(values["w"]), []
         rng = Request("nuts", count, self.seed).rng("new groups")
         normals = ndtri((np.arange(count) + 0.5) / count)[:, None, None]
         for each in self.effects.covariances:
             offsets = rng.permuted(np.tile(normals, (1, self.space.outputs, each.width)), axis=0)
-            found.append(self.effects.mixing @ offsets @ each.root(self.draws.values).mT)
+            found.append(self.effects.mixing @ offsets @ each.root(values).mT)
         return found
 
     def maximum_likelihood(self, rows: Rows) -> float:

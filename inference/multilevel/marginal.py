@@ -69,8 +69,6 @@ class Marginal:
         self.others, self.size = len(summary.crossed), len(self.blocks.within) - 1
         if self.others and setup.noise.is_learnt and not self.is_saturated and is_explained(self.blocks):
             raise perfect_fit()
-        # Weights that can fit every row make the likelihood level as sigma vanishes, where rounding would swamp it.
-        self.least_sigma = _LEVEL * self.rough_sigma * (setup.noise.is_learnt and self.is_saturated)
         ends = np.cumsum([0, *(math.prod(setup.effects.shape(k)) * (k != main) for k in range(len(self.counts)))])
         self.segments = {k: slice(ends[k], ends[k + 1]) for k in range(len(self.counts)) if k != main}
 
@@ -217,6 +215,15 @@ class Marginal:
         totals = {k: squares[segment].reshape(self.counts[k], -1).sum(axis=0) for k, segment in self.segments.items()}
         totals[self.main] = (self.summary.triangles**2).sum(axis=(0, 1))
         return [np.sqrt(np.where(totals[k] > 0, totals[k] / self.summary.count, 1.0)) for k in sorted(totals)]
+
+    @cached_property
+    def least_sigma(self) -> float:
+        """Where every row can be fitted, the likelihood is level below this, and rounding would swamp it."""
+        if not (self.setup.noise.is_learnt and self.is_saturated):
+            return 0.0
+        spare = self.summary.count - len(self.centre)
+        pooled = math.sqrt(self.blocks.squares[-1] / spare) if spare > 0 else math.inf
+        return _LEVEL * min(self.rough_sigma, pooled)
 
     @cached_property
     def unfelt(self) -> np.ndarray:

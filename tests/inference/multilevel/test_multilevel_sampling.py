@@ -11,7 +11,7 @@ from scipy.special import expit
 import posterity as po
 from posterity.inference.certificate import log_joint
 from posterity.inference.multilevel.logistic import GroupedLogistic
-from posterity.inference.posterior import Draws
+from posterity.inference.posterior import Draws, Request
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,20 @@ def test_grouped_logistic_averages_over_new_groups(labelled):
     for noise, last in ((True, averaged), (False, expit(centre))):
         found = posterior.predict(new, noise, seed=1).proba[True]
         np.testing.assert_allclose(found, [expit(centre - 2), averaged, last], atol=1e-4)
+
+
+def test_the_expected_gain_depends_on_the_group(labelled):
+    model = po.Logistic("y ~ x + (1 | g)")
+    posterior = GroupedLogistic(model, model.prepare(labelled)[0])
+    offsets = np.zeros((2000, 30, 1))
+    offsets[:, 3, 0] = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+    values = {"z": np.zeros((2000, 2)), "scale_0_0": np.full(2000, 2.0), "offset_0": offsets}
+    posterior.seed, posterior.draws = 1, posterior.named(Draws(values))
+    fit = po.Fit(model, posterior, Request("nuts", 2000, 1), None, None)
+    p = expit(posterior.estimates()["Intercept"] + 2 * offsets[:, 3, 0])
+    gain = stats.bernoulli(p.mean()).entropy() - stats.bernoulli(p).entropy().mean()
+    found = po.info.expected_gain(fit, {"x": [0, 0, 0], "g": [2, 3, 99]})
+    np.testing.assert_allclose(found.value, [0, gain, gain], atol=1e-9)
 
 
 def test_every_pair_of_classes_varies_alike(labelled):

@@ -99,6 +99,13 @@ def test_tiny_noise_keeps_its_digits(grouped):
     assert fit.estimates["x"] == pytest.approx(1, abs=1e-7)
 
 
+def test_tiny_noise_is_found_when_no_row_is_spare(grouped):
+    data = grouped((2, *[1] * 40))
+    data["y"] = data.x + 1e-6 * np.random.default_rng(1).normal(size=len(data))
+    estimates = po.fit(po.Multilevel("y ~ x + (1 | g)"), data).estimates
+    assert np.hypot(*estimates[["sigma", "sd[Intercept|g]"]]) == pytest.approx(1e-6, rel=0.3)
+
+
 def test_pooled_unpooled_and_partially_pooled_share_a_comparison(grouped):
     data = grouped((4,) * 60, (0.7, 0))
     formulas = {"pooled": "y ~ x", "unpooled": "y ~ x + g"}
