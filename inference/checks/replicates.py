@@ -14,6 +14,7 @@ from .findings import Finding, skipped
 from .simulation import Statistic, Statistics, simulate
 
 _PRIOR_ROWS = 500
+_ROWS_FOR_MOMENTS = 1600  # Enough to put the least gap that matters, in any moment, four standard errors out.
 _RARE = 0.025  # A tail probability that a reader would wonder at, in a check that passes.
 
 
@@ -21,7 +22,8 @@ def posterior_predictive(fit: Fit, draws: Draws, own: Statistics) -> list[Findin
     table = fit.sampled_rows
     count = int(np.clip(1_000_000 // fit.posterior.observed_array(table).size, 200, 1000 if own else 400))
     scope = ""
-    if not own and (most := affordable_rows(fit, count)) < len(table):
+    most = max(affordable_rows(fit, count), 0 if fit.posterior.target.classes else _ROWS_FOR_MOMENTS)
+    if not own and most < len(table):
         table, scope = table.take(evenly(np.arange(len(table)), most)), f" Only {most:,} of the rows were simulated."
     statistics, theirs, panels = simulate(fit, table, draws, count, "posterior predictive", own)
     flagged = [each for each in statistics if each.is_outside]

@@ -315,10 +315,11 @@ def test_noisy_means_of_many_levels_are_no_bend():
 
 
 def test_a_wide_density_still_finds_its_wild_row():
-    data = pd.DataFrame(np.random.default_rng(9).normal(size=(1500, 100))).add_prefix("x")
-    data.loc[700] *= 3
+    data = pd.DataFrame(np.random.default_rng(9).normal(size=(2000, 100))).add_prefix("x")
+    data.loc[700] = np.tile([3.0, -3.0], 50)
     checks = check(data, po.Gaussian(" + ".join(data)))
     assert checks["influential rows"].data["rows"] == ("row 701 (index 700) of the data",)
+    assert checks["posterior predictive"].verdict == "pass"
     assert "of the rows were simulated" in checks["posterior predictive"].message
 
 
