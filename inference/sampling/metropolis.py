@@ -21,7 +21,7 @@ from .threads import one_thread
 
 _MOST_K = 0.5
 _PILOT, _WARM_UP = 256, 25
-_LEAST_EFFICIENCY, _GOOD_EFFICIENCY = 0.3, 0.75
+_LEAST_EFFICIENCY, _FAIR_EFFICIENCY, _GOOD_EFFICIENCY = 0.3, 0.6, 0.75
 _FAR = "the posterior is far from Gaussian"
 Tailored = Callable[[int, np.random.Generator], tuple[np.ndarray, np.ndarray]]  # Points, and their log ratios.
 
@@ -53,7 +53,7 @@ def run_chain(
 ) -> Chain:
     """Sample, or raise `Untrusted`. Any `others` are further peaks, among which the chain then jumps.
 
-    Unless it is `patient`, it gives up at once on proposals that would need mending to pass. They have `nu_each`
+    Unless it is `patient`, it gives up on proposals that are not fairly good from the start. They have `nu_each`
     degrees of freedom for each dimension.
     """
     if not mode.converged:
@@ -63,7 +63,7 @@ def run_chain(
     # Tails heavier than the Gaussian's, but by less in many dimensions, where a small nu would waste most proposals.
     proposal = _Proposal((mode, *others), shares / shares.sum(), max(10.0, nu_each * len(mode.centre)))
     efficiency = efficiency_of(_propose(log_density, proposal, _PILOT, rng)[2])
-    if efficiency < _LEAST_EFFICIENCY / (4 if patient else 1):
+    if efficiency < (_LEAST_EFFICIENCY / 4 if patient else _FAIR_EFFICIENCY):
         raise Untrusted(_FAR)
     if efficiency < _GOOD_EFFICIENCY:
         points, _, ratios = _propose(log_density, proposal, LEAST_RUN, rng)
@@ -73,7 +73,7 @@ def run_chain(
     try:
         return _judged(points, heights, ratios, stride, rng)
     except Untrusted:
-        if efficiency_of(ratios) < _LEAST_EFFICIENCY / 4:
+        if not patient or efficiency_of(ratios) < _LEAST_EFFICIENCY / 4:
             raise
     proposal = replace(proposal.matched(points, ratios), nu=max(proposal.nu / 2, 6.0))
     return _judged(*_propose(log_density, proposal, _needed(count, stride + 1), rng), stride + 1, rng)

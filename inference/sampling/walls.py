@@ -34,8 +34,11 @@ class Walls:
         loose = np.flatnonzero((sds > _LOOSE) & (margins @ rough.centre > 0))
         groups = _parallel(whitened[loose] / sds[loose, None])
         distances = np.reshape([margins[loose[each]].mean(axis=0) for each in groups], (-1, len(rough.centre)))
+        sds = np.linalg.norm(distances @ rough.root, axis=1)
+        # Each distance must be free to move alone, or the Jacobian would not be a product over the walls.
+        if np.linalg.matrix_rank(distances @ rough.root / sds[:, None], tol=_APART) < len(sds):
+            distances, sds = distances[:0], sds[:0]
         whitened = distances @ rough.root
-        sds = np.linalg.norm(whitened, axis=1)
         moves = np.linalg.pinv(whitened).T @ rough.root.T
         centre = rough.centre + (np.log(2 * sds) - distances @ rough.centre) @ moves
         return cls(distances, moves, Ellipsoid(centre, rough.root + moves.T * (1 / sds - 1) @ whitened))
@@ -59,7 +62,7 @@ def _parallel(directions: np.ndarray) -> list[np.ndarray]:
     while left.any():
         cosines = directions @ directions[left.argmax()]
         is_member = cosines > _SAME
-        if (abs(cosines[~is_member]) > _APART).any() or len(groups) == directions.shape[1]:
+        if (abs(cosines[~is_member]) > _APART).any():
             return []
         groups.append(np.flatnonzero(is_member))
         left &= ~is_member

@@ -93,6 +93,13 @@ def test_levels_of_one_label_against_quadrature():
     assert (abs(summary["sd"] - sds) < 4.5 * summary["mcse_sd"]).all()
 
 
+def test_walls_that_cannot_move_alone_are_not_used():
+    corners = np.eye(12)[:, :11] - 1 / 12  # Nearly perpendicular directions that add up to nothing.
+    margins, rough = np.column_stack([corners, np.full(12, 1e-3)]), Ellipsoid(np.eye(12)[-1], 20 * np.eye(12))
+    assert len(Walls.of(rough, margins[:6]).distances) == 6
+    assert len(Walls.of(rough, margins).distances) == 0
+
+
 def test_a_separated_level_is_named(simulated):
     frame = simulated(400)
     frame.loc[:3, ["g", "b"]] = "z", False
