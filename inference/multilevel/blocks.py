@@ -63,8 +63,10 @@ class Blocks:
             total = np.array([self._summed(whitener[:, :, node]) for node in range(len(roots))])
         else:
             pairs = zip(*np.triu_indices(self.width), self._table, strict=True)
-            terms = (np.einsum("a...,a...->...", whitener[b:, a], whitener[b:, b]) @ table for a, b, table in pairs)
-            total = np.ascontiguousarray(next(terms))
+            parts = ((np.einsum("a...,a...->...", whitener[b:, a], whitener[b:, b]), table) for a, b, table in pairs)
+            is_many = small.is_many(len(roots), size)
+            terms = ((table.T @ each.T).T if is_many else np.ascontiguousarray(each @ table) for each, table in parts)
+            total = next(terms)
             for term in terms:
                 total += term
         total = total.reshape(len(roots), size, size)

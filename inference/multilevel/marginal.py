@@ -168,6 +168,7 @@ class Marginal:
         self._mix(variances, products, transposed=True)
         self._mix(variances, products.mT, transposed=True)
         stretch = np.column_stack([self._stretch(variances), np.ones(len(variances))]) / variances.sigma[:, None]
+        stretch = np.asarray(stretch, order="F" if small.is_many(*stretch.shape) else "C")
         products *= stretch[:, :, None]
         products *= stretch[:, None, :]
         np.einsum("bii->bi", products)[:, :-1] += np.append(np.ones(self.others), ~variances.flat)

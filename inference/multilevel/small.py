@@ -5,6 +5,8 @@ LAPACK would spend most of its time on the call for each matrix.
 
 import numpy as np
 
+_SMALL = 32
+
 
 def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("ab...,bc...->ac...", first, second)
@@ -37,15 +39,28 @@ def whitener(factor: np.ndarray) -> np.ndarray:
     return inverse
 
 
+def is_many(count: int, size: int) -> bool:
+    """Whether a stack is best held with its matrix axes first in memory, whichever way it is indexed."""
+    return size <= _SMALL and count >= 200
+
+
 def cholesky(matrices: np.ndarray) -> np.ndarray:
     """Of a stack with the matrix axes last, which may be overwritten. One that is not positive definite gives NaN."""
     from scipy.linalg.lapack import dpotrf
 
-    if matrices.shape[1] > 32:  # In place, since NumPy's copies take as long as the work.
+    if matrices.shape[1] > _SMALL:  # In place, since NumPy's copies take as long as the work.
         for each in matrices:
             upper, failed = dpotrf(each.T, overwrite_a=True)
             each[...] = np.nan if failed else upper.T
         return matrices
+    if is_many(*matrices.shape[:2]):
+        lower = np.ascontiguousarray(matrices.transpose(1, 2, 0))
+        with np.errstate(all="ignore"):
+            for at in range(len(lower)):
+                lower[at:, at] -= applied(lower[at:, :at], lower[at, :at])
+                lower[at:, at] /= np.sqrt(lower[at, at])
+                lower[:at, at] = 0.0
+        return lower.transpose(2, 0, 1)
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
@@ -69,10 +84,10 @@ def back_solved(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
         from scipy.linalg import solve_triangular
 
         return solve_triangular(lower, right, trans="T", lower=True, check_finite=False)
-    solved = np.empty(right.shape)
+    solved = np.empty(right.shape, order="F")
     for row in reversed(range(lower.shape[1])):
-        known = lower[:, None, row + 1 :, row] @ solved[:, row + 1 :]
-        solved[:, row] = (right[:, row] - known[:, 0]) / lower[:, row, row, None]
+        known = np.einsum("bk,bkc->bc", lower[:, row + 1 :, row], solved[:, row + 1 :])
+        solved[:, row] = (right[:, row] - known) / lower[:, row, row, None]
     return solved
 
 
