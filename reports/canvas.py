@@ -1,17 +1,19 @@
-"""A chart as a matplotlib figure.
+"""A chart as a matplotlib figure, and as SVG for the page.
 
 Margins are measured from the few labels that a single panel has. That costs a fraction of a layout engine's time.
 """
 
 import io
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib as mpl
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
@@ -28,36 +30,26 @@ from .digits import ticks
 from .marks import FAINT, INK, MUTED, SERIES
 
 WIDTH, SMALL_WIDTH = 4.6, 2.2  # Inches. A phone shows either at about its natural size.
-FONT, LINE, PAD, TICK = 9.5, 15.0, 4.0, 3.0  # Points.
-RULE = "#aab2bd"
+_FONT, _LINE, _PAD = 9.5, 15.0, 4.0  # Points.
 
 _STYLE: dict[Any, Any] = {
-    "font.size": FONT, "text.color": INK, "text.parse_math": False, "text.hinting": "no_hinting",
-    "axes.edgecolor": RULE, "axes.labelcolor": INK, "axes.linewidth": 0.8, "axes.axisbelow": True,
+    "font.size": _FONT, "text.color": INK, "text.parse_math": False, "text.hinting": "no_hinting",
+    "axes.edgecolor": "#aab2bd", "axes.labelcolor": INK, "axes.linewidth": 0.8, "axes.axisbelow": True,
     "axes.spines.top": False, "axes.spines.right": False, "axes.spines.left": False,
     "axes.grid": True, "axes.grid.axis": "y", "grid.color": FAINT, "grid.linewidth": 0.7,
     "axes.prop_cycle": cycler(color=SERIES), "lines.linewidth": 1.8,
-    "xtick.color": RULE, "xtick.labelcolor": MUTED, "ytick.labelcolor": MUTED,
-    "xtick.major.size": TICK, "ytick.major.size": 0, "ytick.major.pad": PAD, "date.converter": "concise",
+    "xtick.color": "#aab2bd", "xtick.labelcolor": MUTED, "ytick.labelcolor": MUTED,
+    "xtick.major.size": 3, "ytick.major.size": 0, "ytick.major.pad": _PAD, "date.converter": "concise",
     "svg.fonttype": "none", "svg.hashsalt": "posterity",
 }  # fmt: skip
-
-
-class Frame(NamedTuple):
-    """A figure with its tick labels, by their place along each axis from 0 to 1, and the width of those `beside` it."""
-
-    figure: Figure
-    across: dict[float, str]
-    beside: dict[float, str]
-    indent: float
 
 
 class ShownFigure(Figure):
     """A figure that a notebook shows without pyplot."""
 
     def _repr_svg_(self) -> str:
-        with styled():
-            return as_svg(self)
+        with _styled():
+            return _as_svg(self)
 
 
 class _Ticks(Formatter):
@@ -71,20 +63,73 @@ class _Ticks(Formatter):
 
 
 def draw(chart: Chart) -> Figure:
-    with styled():
-        figure = drawn(chart, blank()).figure
-        # The figure outlives our style. This makes its ticks now, and keeps any text from being read as mathematics.
+    with _styled():
+        figure = _drawn(chart, _blank())
+        # The figure outlives our style, under which no text is read as mathematics.
         for text in figure.findobj(Text):
             text.set(parse_math=False, text=printable(text.get_text()))
         return figure
 
 
-def blank() -> Axes:
+def svgs(charts: Iterable[Chart]) -> dict[Chart, Markup]:
+    """Each as an `<svg>` element without a size of its own, whose text is text.
+
+    Making axes and their ticks takes longer than drawing on them, so one pair serves chart after chart.
+    """
+    drawings, ax = {}, None
+    with _styled():
+        for chart in dict.fromkeys(charts):
+            ax = _blank() if ax is None else _wiped(ax)
+            drawings[chart] = _element(_as_svg(_drawn(chart, ax)))
+    return drawings
+
+
+def _blank() -> Axes:
     return ShownFigure().add_axes((0, 0, 1, 1))
 
 
+def _wiped(ax: Axes) -> Axes:
+    """The same axes as good as new; or new ones, after a chart with dates, logarithms, an image or a fixed frame."""
+    both = ax.xaxis, ax.yaxis
+    if ax.images or not ax.axison or any(axis.get_converter() or axis.get_scale() != "linear" for axis in both):
+        return _blank()
+    for artist in (*ax.lines, *ax.collections, *ax.patches, *ax.texts, *ax.figure.legends):
+        artist.remove()
+    ax.containers.clear()
+    ax.relim()
+    ax.set_prop_cycle(None)
+    ax.set_xmargin(mpl.rcParams["axes.xmargin"])
+    ax.set_ymargin(mpl.rcParams["axes.ymargin"])
+    ax.set_xlim(0, 1, auto=True)
+    ax.set_ylim(0, 1, auto=True)
+    for axis, has_grid in zip(both, (False, True), strict=True):
+        axis.set_major_locator(AutoLocator())
+        axis.set_major_formatter(ScalarFormatter())
+        axis.set_label_text("")
+        axis.isDefault_majloc = axis.isDefault_majfmt = axis.isDefault_label = True  # Or dates could not take over.
+        if axis.majorTicks[0].gridline.get_visible() != has_grid:
+            axis.grid(has_grid)
+    return ax
+
+
+def _element(markup: str) -> Markup:
+    box = re.search(r'viewBox="[^"]*"', markup)
+    assert box is not None
+    body = markup[markup.index("</defs>") + len("</defs>") :]  # The first <defs> is a style for the whole page.
+    return Markup(f'<svg {box[0]} aria-hidden="true">' + re.sub(r"<[^>]*>", _shortened, re.sub(r">\s+<", "><", body)))
+
+
+def _shortened(tag: re.Match[str]) -> str:
+    """Drop the names of groups, which would repeat between charts, and digits finer than a printer's dot."""
+    if tag[0].startswith("<g id="):
+        return re.sub(r' id="[^"]*"', "", tag[0])
+    if tag[0].startswith(("<path", "<use")):
+        return re.sub(r"(?<=\.\d\d)\d{2,}|\n", "", tag[0])
+    return tag[0]
+
+
 @contextmanager
-def styled() -> Iterator[None]:
+def _styled() -> Iterator[None]:
     """Our style alone, whatever the user's matplotlibrc says, and only for the moment."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
@@ -94,7 +139,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def as_svg(figure: Figure) -> str:
+def _as_svg(figure: Figure) -> str:
     text, dpi = io.StringIO(), figure.dpi
     figure.dpi = 170
     try:
@@ -105,7 +150,7 @@ def as_svg(figure: Figure) -> str:
     return text.getvalue()
 
 
-def drawn(chart: Chart, ax: Axes) -> Frame:
+def _drawn(chart: Chart, ax: Axes) -> Figure:
     figure = ax.figure
     assert isinstance(figure, Figure)
     figure.set_size_inches(SMALL_WIDTH if chart.small else WIDTH, chart.height)
@@ -115,32 +160,31 @@ def drawn(chart: Chart, ax: Axes) -> Frame:
             locator.set_params(nbins=6, steps=[1, 2, 5, 10], min_n_ticks=2 if chart.small else 3)
         elif isinstance(locator, AutoDateLocator):
             locator.minticks, locator.maxticks = 3, dict.fromkeys(locator.maxticks, 7)
-    return _lay_out(figure, ax)
+    _lay_out(figure, ax)
+    return figure
 
 
-def _lay_out(figure: Figure, ax: Axes) -> Frame:
+def _lay_out(figure: Figure, ax: Axes) -> None:
     width, height = figure.get_size_inches() * 72
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(axis.get_major_formatter(), ScalarFormatter) or axis.get_scale() == "log":
             axis.set_major_formatter(_Ticks())
-    top = _legend(figure, ax, width) * LINE + 2 * PAD
-    beside = _labels(ax.yaxis)
-    indent = max(map(_width, beside.values()), default=0.0) + 2 * PAD
-    left = indent + LINE * bool(ax.get_ylabel())
-    across = _spaced_labels(ax.xaxis, width - left - 3 * PAD)
+    top = _legend(figure, ax, width) * _LINE + 2 * _PAD
+    beside = max(map(_width, _labels(ax.yaxis).values()), default=0.0) + _PAD
+    left = beside + _PAD + _LINE * bool(ax.get_ylabel())
+    across = _spaced_labels(ax.xaxis, width - left - 3 * _PAD)
     # A label at either end hangs over by up to half its width.
-    inner = width - left - 2 * PAD
-    left = max([left, *(_width(label) / 2 + PAD - at * inner for at, label in across.items())])
-    right = max([2 * PAD, *(_width(label) / 2 + PAD - (1 - at) * inner for at, label in across.items())])
-    bottom = 2 * PAD + LINE * (1 + bool(ax.get_xlabel() or ax.xaxis.get_major_formatter().get_offset()))
+    inner = width - left - 2 * _PAD
+    left = max([left, *(_width(label) / 2 + _PAD - at * inner for at, label in across.items())])
+    right = max([2 * _PAD, *(_width(label) / 2 + _PAD - (1 - at) * inner for at, label in across.items())])
+    bottom = 2 * _PAD + _LINE * (1 + bool(ax.get_xlabel() or ax.xaxis.get_major_formatter().get_offset()))
     inner, tall = width - left - right, height - top - bottom
     ax.set_position((left / width, bottom / height, inner / width, tall / height))
     ax.set_xlabel(_fitted(ax.get_xlabel(), inner))
-    ax.set_ylabel(_fitted(ax.get_ylabel(), tall + 2 * min(top, bottom) - PAD))
-    ax.xaxis.set_label_coords(0.5, -(LINE + 1.5 * PAD) / tall)
-    ax.yaxis.set_label_coords(-indent / inner, 0.5)
+    ax.set_ylabel(_fitted(ax.get_ylabel(), tall + 2 * min(top, bottom) - _PAD))
+    ax.xaxis.set_label_coords(0.5, -(_LINE + 1.5 * _PAD) / tall)
+    ax.yaxis.set_label_coords(-(beside + _PAD) / inner, 0.5)
     ax.set_title("", y=1)  # A title that is not placed by hand measures every tick, even when it is empty.
-    return Frame(figure, across, beside, indent)
 
 
 def _labels(axis: Axis) -> dict[float, str]:
@@ -148,6 +192,7 @@ def _labels(axis: Axis) -> dict[float, str]:
     places = axis.get_majorticklocs()
     if not len(places):
         return {}
+    axis.get_major_ticks(len(places))  # Made now, so that they take our style.
     low, high, *scaled = axis.get_transform().transform([*axis.get_view_interval(), *places])
     labels = axis.get_major_formatter().format_ticks(list(places))
     shares = ((place - low) / (high - low) for place in scaled)
@@ -172,7 +217,7 @@ def _legend(figure: Figure, ax: Axes, width: float) -> int:
     if not handles:
         return 0
     labels = [_fitted(label, width - 40) for label in labels]
-    sizes = [_width(label) + 2.7 * FONT for label in labels]
+    sizes = [_width(label) + 2.7 * _FONT for label in labels]
 
     def total(columns: int) -> float:
         depth, longer = divmod(len(sizes), columns)
@@ -197,4 +242,4 @@ def _fitted(text: str, room: float) -> str:
 @cache
 def _width(text: str) -> float:
     """In points, in matplotlib's own font, which is wider than those that browsers put in its place."""
-    return text_to_path.get_text_width_height_descent(text, FontProperties(size=FONT), ismath=False)[0] if text else 0
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=_FONT), ismath=False)[0] if text else 0

@@ -57,7 +57,7 @@ def page(subject: Subject) -> str:
 
 def _drawings(sections: list[Section], room: int) -> dict[Chart, Markup]:
     """The charts that fit into some bytes. The page names the others."""
-    from .svg import svgs
+    from .canvas import svgs
 
     drawings = {}
     for chart, drawing in svgs(chart for section in sections for chart in charts(section.blocks)).items():

@@ -36,7 +36,7 @@ def panel(
 
 def tour_page(sections: Mapping[str, Sequence[Stop]], setup: str) -> str:
     """`setup` is the code that every stop's own takes for granted."""
-    from ..svg import svgs
+    from ..canvas import svgs
 
     drawings = svgs(chart for stops in sections.values() for stop in stops for chart in stop.charts)
     heading = {"kind": "tour", "title": "Chapter 1, worked through", "source": ""}

@@ -6,9 +6,9 @@ import pytest
 
 import posterity as po
 from posterity.reports.blocks import Chart, Grid
+from posterity.reports.canvas import svgs
 from posterity.reports.sections.decisions import sections
 from posterity.reports.subject import Subject
-from posterity.reports.svg import svgs
 
 
 def parts(fit, **options):

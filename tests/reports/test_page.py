@@ -12,8 +12,8 @@ import pytest
 import posterity as po
 from posterity.models.catalog import CATALOG
 from posterity.reports import outline, page
+from posterity.reports.canvas import svgs
 from posterity.reports.subject import Subject
-from posterity.reports.svg import svgs
 from posterity.tables.errors import NotAvailable
 
 
