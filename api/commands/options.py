@@ -95,7 +95,7 @@ class Request:
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Let a parameter's type be one of the groups above: Typer sees each field, and the command gets them together."""
     own = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)
