@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..models.discriminant import Discriminant, DiscriminantSetup, indicators
-from ..models.priors import LOG_2PI
+from ..models.families import LOG_2PI
 from ..tables.errors import NotAvailable, PosterityError
 from ..tables.evaluation import labels_of
 from ..tables.rows import Rows

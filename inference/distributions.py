@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from ..models.priors import normal_log_density, student_log_density
+from ..models.families import normal_log_density, student_log_density
 
 _TINY = 1e-150
 _MANY_ROWS = 200

@@ -14,8 +14,9 @@ from ..tables.rows import Rows
 from ..tables.survey import Input
 from ..tables.table import Table, loosely
 from .covariances import Covariance, Partial, Values
+from .families import normal_log_density
 from .groups import Grouping, is_known
-from .priors import Prior, normal_log_density
+from .priors import Prior
 from .scales import Scale
 from .weights import contrasts
 

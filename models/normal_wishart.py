@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import multigammaln
 
 from ..tables.scatter import Scatter, diagonals, outer, pooled
-from .priors import LOG_2PI
+from .families import LOG_2PI
 
 _SMALL = 24  # Up to this size, a call to LAPACK for each matrix costs more than its arithmetic.
 _BLOCK_VALUES = 2**17

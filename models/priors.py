@@ -1,4 +1,4 @@
-"""Priors under PyMC's own names, with densities in NumPy for the common ones so that exact fits need no PyMC."""
+"""Priors under PyMC's own names."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,99 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..tables.errors import NotAvailable, PosterityError, choices
-
-LOG_2PI = math.log(2 * math.pi)
-_POSITIVE, _REAL = (0.0, math.inf), (-math.inf, math.inf)
-
-
-def normal_log_density(x: Any, mu: Any, sigma: Any) -> np.ndarray:
-    return -0.5 * (((x - mu) / sigma) ** 2 + LOG_2PI) - np.log(sigma)
-
-
-def student_log_density(x: Any, nu: Any, mu: Any, sigma: Any) -> np.ndarray:
-    from scipy.special import betaln
-
-    constant = -betaln(0.5, nu / 2) - 0.5 * np.log(nu) - np.log(sigma)
-    return constant - (nu + 1) / 2 * np.log1p(((x - mu) / sigma) ** 2 / nu)
-
-
-def _gamma(x: np.ndarray, alpha: float, beta: float) -> np.ndarray:
-    return alpha * math.log(beta) - math.lgamma(alpha) + (alpha - 1) * np.log(x) - beta * x
-
-
-@dataclass(frozen=True)
-class _Family:
-    parameters: Mapping[str, float | None]  # With PyMC's default, where it has one.
-    support: tuple[float, float] | None  # None: between its parameters.
-    log_density: Callable[..., Any]
-    draw: Callable[..., Any] | None = None
-
-
-_FAMILIES = {
-    "Flat": _Family({}, _REAL, np.zeros_like),
-    "HalfFlat": _Family({}, _POSITIVE, np.zeros_like),
-    "Normal": _Family({"mu": 0, "sigma": 1}, _REAL, normal_log_density, lambda r, n, mu, sigma: r.normal(mu, sigma, n)),
-    "HalfNormal": _Family(
-        {"sigma": 1},
-        _POSITIVE,
-        lambda x, sigma: math.log(2) + normal_log_density(x, 0, sigma),
-        lambda r, n, sigma: abs(r.normal(0, sigma, n)),
-    ),
-    "StudentT": _Family(
-        {"nu": None, "mu": 0, "sigma": 1},
-        _REAL,
-        student_log_density,
-        lambda r, n, nu, mu, sigma: mu + sigma * r.standard_t(nu, n),
-    ),
-    "HalfStudentT": _Family(
-        {"nu": None, "sigma": 1},
-        _POSITIVE,
-        lambda x, nu, sigma: math.log(2) + student_log_density(x, nu, 0, sigma),
-        lambda r, n, nu, sigma: sigma * abs(r.standard_t(nu, n)),
-    ),
-    "Cauchy": _Family(
-        {"alpha": None, "beta": None},
-        _REAL,
-        lambda x, alpha, beta: student_log_density(x, 1, alpha, beta),
-        lambda r, n, alpha, beta: alpha + beta * r.standard_cauchy(n),
-    ),
-    "Laplace": _Family(
-        {"mu": None, "b": None},
-        _REAL,
-        lambda x, mu, b: -abs(x - mu) / b - math.log(2 * b),
-        lambda r, n, mu, b: r.laplace(mu, b, n),
-    ),
-    "HalfCauchy": _Family(
-        {"beta": None},
-        _POSITIVE,
-        lambda x, beta: math.log(2) + student_log_density(x, 1, 0, beta),
-        lambda r, n, beta: beta * abs(r.standard_cauchy(n)),
-    ),
-    "Exponential": _Family(
-        {"lam": 1}, _POSITIVE, lambda x, lam: math.log(lam) - lam * x, lambda r, n, lam: r.exponential(1 / lam, n)
-    ),
-    "Gamma": _Family(
-        {"alpha": None, "beta": None}, _POSITIVE, _gamma, lambda r, n, alpha, beta: r.gamma(alpha, 1 / beta, n)
-    ),
-    "InverseGamma": _Family(
-        {"alpha": None, "beta": 1},
-        _POSITIVE,
-        lambda x, alpha, beta: _gamma(1 / x, alpha, beta) - 2 * np.log(x),
-        lambda r, n, alpha, beta: 1 / r.gamma(alpha, 1 / beta, n),
-    ),
-    "LogNormal": _Family(
-        {"mu": 0, "sigma": 1},
-        _POSITIVE,
-        lambda x, mu, sigma: normal_log_density(np.log(x), mu, sigma) - np.log(x),
-        lambda r, n, mu, sigma: r.lognormal(mu, sigma, n),
-    ),
-    "Uniform": _Family(
-        {"lower": 0, "upper": 1},
-        None,
-        lambda x, lower, upper: np.full_like(x, -math.log(upper - lower)),
-        lambda r, n, lower, upper: r.uniform(lower, upper, n),
-    ),
-}
+from .families import FAMILIES, REAL
 
 
 @dataclass(frozen=True, init=False)
@@ -139,7 +47,7 @@ class Prior:
     @cached_property
     def numbers(self) -> dict[str, float] | None:
         """All the parameters, when this is a family and a spelling whose density NumPy has."""
-        family, given = _FAMILIES.get(self.name), dict(self.arguments)
+        family, given = FAMILIES.get(self.name), dict(self.arguments)
         if family is None or not all(isinstance(value, float) for value in given.values()):
             return None
         if "sigma" in family.parameters and "sigma" not in given and given.get("tau", 0) > 0:
@@ -164,13 +72,13 @@ class Prior:
     def support(self) -> tuple[float, float]:
         """The ends of the interval on which it has density."""
         if self.numbers is not None:
-            return _FAMILIES[self.name].support or (self.numbers["lower"], self.numbers["upper"])
+            return FAMILIES[self.name].support or (self.numbers["lower"], self.numbers["upper"])
         import pytensor.tensor as pt
         from pymc.distributions.transforms import _default_transform, circular
 
         variable = self._variable()
         if (transform := _default_transform(variable.owner.op, variable)) is None:
-            return _REAL
+            return REAL
         if transform is circular:
             return -math.pi, math.pi
         ends = transform.backward(pt.as_tensor([-1e4, 1e4]), *variable.owner.inputs).eval(mode="FAST_COMPILE")
@@ -196,13 +104,13 @@ class Prior:
         """ln p(x), for x within the support."""
         x = np.asarray(x, dtype=float)
         if self.numbers is not None:
-            return _FAMILIES[self.name].log_density(x, **self.numbers)
+            return FAMILIES[self.name].log_density(x, **self.numbers)
         return _compiled_log_density(self)(x.ravel()).reshape(x.shape)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if not self.is_proper:
             raise NotAvailable(f"The prior {self} is improper, so nothing can be drawn from it. Give a proper prior.")
-        if self.numbers is not None and (draw := _FAMILIES[self.name].draw):
+        if self.numbers is not None and (draw := FAMILIES[self.name].draw):
             return draw(rng, count, **self.numbers)
         import pymc as pm
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..tables.design import Design
 from ..tables.errors import PosterityError, choices
-from .priors import Prior, normal_log_density
+from .families import normal_log_density
+from .priors import Prior
 from .scales import Scale
 
 WEAK_SD = 2.5

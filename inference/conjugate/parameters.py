@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ...models.families import LOG_2PI
 from ...models.generative import GenerativeSetup
 from ...models.normal_wishart import NormalWishart, lower_inverse
-from ...models.priors import LOG_2PI
 from ...models.simplex import dirichlet_log_density, draw_dirichlet
 from ...tables.scatter import diagonals
 from ..mahalanobis import Distances, distances_from

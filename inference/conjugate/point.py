@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from ...models.covariance_defaults import is_flat
+from ...models.families import LOG_2PI
 from ...models.generative import GenerativeSetup
 from ...models.normal_wishart import NormalWishart
-from ...models.priors import LOG_2PI
 from ...tables.errors import NotAvailable, counted, listed
 from ...tables.rows import Rows
 from ...tables.scatter import Scatter, dependent, diagonals, pooled

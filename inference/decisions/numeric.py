@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit, ndtr, stdtr
 
-from ...models.priors import normal_log_density, student_log_density
+from ...models.families import normal_log_density, student_log_density
 from ...models.simplex import check_positive
 from ...tables.errors import NotAvailable, PosterityError
 from ..distributions import ScaleMixture

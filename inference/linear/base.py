@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...models.families import LOG_2PI, normal_log_density
 from ...models.linear import LinearSetup
-from ...models.priors import LOG_2PI, Prior, normal_log_density
+from ...models.priors import Prior
 from ...models.scales import Scale
 from ...models.standardising import redundancy_notes
 from ...tables.errors import NotAvailable

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
+from ...models.families import normal_log_density
 from ...models.linear import LinearSetup, Summary
-from ...models.priors import normal_log_density
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table

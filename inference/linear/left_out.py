@@ -10,8 +10,8 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ...models.families import LOG_2PI
 from ...models.linear import Summary
-from ...models.priors import LOG_2PI
 from ...tables.design import Design
 from ...tables.errors import PosterityError
 from ...tables.rows import Rows

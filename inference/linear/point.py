@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
+from ...models.families import normal_log_density
 from ...models.linear import LinearSetup, origin
-from ...models.priors import Prior, normal_log_density
+from ...models.priors import Prior
 from ...models.scales import Scale
 from ...models.weights import Weights
 from ...tables.errors import NotAvailable, counted

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from ...models.families import LOG_2PI, normal_log_density
 from ...models.linear import LinearModel, LinearSetup, Summary, origin
-from ...models.priors import LOG_2PI, normal_log_density
 from ...models.scales import Scale
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...models.priors import LOG_2PI
+from ...models.families import LOG_2PI
 from ...tables.errors import PosterityError
 
 # Columns whose sizes differ by more than this need Jacobi's SVD to keep the small singular values accurate.

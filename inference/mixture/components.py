@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ...models.families import LOG_2PI
 from ...models.normal_wishart import lower_inverse
-from ...models.priors import LOG_2PI
 from ..mahalanobis import Distances, Expanded, distances_from
 from ..sampling.threads import one_thread
 from ..softmax import exponentiate, log_total, picked

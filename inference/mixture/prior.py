@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import betaln, gammaln
 
+from ...models.families import normal_log_density
 from ...models.mixture import LKJ_SHAPE, MixtureSetup
 from ...models.normal_wishart import bartlett, log_wishart_normaliser
-from ...models.priors import Prior, normal_log_density
+from ...models.priors import Prior
 from ...models.weights import WEAK_SD
 from ...tables.errors import NotAvailable
 from .components import Components, Tally, root_of_inverse

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...models.covariances import Values
+from ...models.families import normal_log_density
 from ...models.groups import NO_GROUP
 from ...models.multilevel import MultilevelSetup
-from ...models.priors import Prior, normal_log_density
+from ...models.priors import Prior
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
 from ...tables.table import Table

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...models.priors import LOG_2PI
+from ...models.families import LOG_2PI
 from ...tables.progress import progress
 from ...tables.table import Table
 from ..posterior import LeftOut

@@ -13,7 +13,7 @@ from functools import partial, reduce
 import numpy as np
 from scipy import sparse
 
-from ...models.priors import LOG_2PI
+from ...models.families import LOG_2PI
 from ...tables.errors import counted
 from ...tables.rows import Rows
 from ...tables.table import Table

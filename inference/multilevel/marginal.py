@@ -14,8 +14,8 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from ...models.covariances import Values
+from ...models.families import LOG_2PI
 from ...models.multilevel import MultilevelSetup
-from ...models.priors import LOG_2PI
 from . import small
 from .blocks import Blocks
 from .first_look import directions, is_explained, perfect_fit, rough_fit

@@ -7,7 +7,7 @@ plus this noise is the data. All that is left to weigh is the prior density of t
 
 import numpy as np
 
-from ...models.priors import normal_log_density
+from ...models.families import normal_log_density
 from ..linear.sampled import sd_of
 from ..sampling.space import Space
 from .likelihood import StudentNoise

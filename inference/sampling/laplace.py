@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ...models.priors import LOG_2PI
+from ...models.families import LOG_2PI
 from .threads import one_thread
 
 LogDensity = Callable[[np.ndarray], np.ndarray]  # Points x dimensions to one value per point; -inf where impossible.

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ...models.priors import Prior, normal_log_density
+from ...models.families import normal_log_density
+from ...models.priors import Prior
 from ...models.scales import Scale
 from ...models.weights import WEAK_SD, Weights, contrasts
 from ...tables.errors import NotAvailable
