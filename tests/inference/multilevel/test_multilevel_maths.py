@@ -237,3 +237,9 @@ def test_correlations_have_the_lkj_prior(grouped):
     correlations = po.prior_predictive(model, grouped(), draws=4000, seed=1)["prior"]["cor"].to_numpy().reshape(-1, 6)
     # Every correlation of a d x d LKJ matrix is Beta(eta - 1 + d / 2) on (-1, 1).
     assert min(stats.kstest((1 + each) / 2, stats.beta(3, 3).cdf).pvalue for each in correlations.T) > 1e-3
+
+
+def test_laplace_says_when_it_is_poor():
+    with pytest.warns(po.SamplingWarning, match="approximation is poor"):
+        fit = po.fit(po.Multilevel("y ~ x + (1 + x || h / g)"), grouped(), method="laplace", seed=1)
+    assert "approximation is poor" in fit.notes[-1]
