@@ -3,13 +3,9 @@
 import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from .blocks import Block, Callout, Grid, Note, printable
-from .digits import number
 from .tabulate import checks_blocks, comparison_blocks, criteria_grid, fit_blocks
 
 if TYPE_CHECKING:
@@ -34,15 +30,6 @@ def checks_text(checks: "Checks") -> str:
     return blocks_text(checks_blocks(checks))
 
 
-def table_text(frame: pd.DataFrame) -> str:
-    """Any frame. An index that only counts the rows is left out."""
-    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None:
-        frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
-    prose = [position for position, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
-    rows = [[_cell(value) for value in row] for row in frame.itertuples(index=False, name=None)]
-    return blocks_text([Grid([str(header) for header in frame.columns], rows, prose=prose)])
-
-
 def blocks_text(blocks: Iterable[Block]) -> str:
     width = max(shutil.get_terminal_size((120, 24)).columns, 40)
     lines: list[str] = []
@@ -55,12 +42,6 @@ def blocks_text(blocks: Iterable[Block]) -> str:
         elif isinstance(block, str | Note):
             lines += _wrapped(block if isinstance(block, str) else block.text, width)
     return "\n".join(lines).strip("\n")
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, Real) and not isinstance(value, Integral):
-        return number(float(value))
-    return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
 
 
 def _wrapped(text: str, width: int, lead: str = "") -> list[str]:

@@ -25,6 +25,11 @@ class Mean:
     value: float
     error: float
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is over two standard errors from zero."""
+        return abs(self.value) > 2 * self.error
+
     @classmethod
     def of(cls, values: np.ndarray) -> "Mean":
         if len(values) < 2:

@@ -48,7 +48,7 @@ def _outcome(assessment: Assessment, has_loss: bool) -> str:
     constant, saving = label_text(assessment.matrix.actions[assessment.constant]), assessment.saving
     measure, below = "mean loss" if has_loss else "error", assessment.rejection.below
     verdict = "These rows do not show that the model does any better."
-    if abs(saving.value) > 2 * saving.error:
+    if saving.is_clear:
         verdict = "The model does clearly better." if saving.value > 0 else "The model does worse."
     text = (
         f"The {measure} is {shown(assessment.loss())}, against {shown(assessment.loss(assessment.constant))} for the "

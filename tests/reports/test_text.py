@@ -6,14 +6,14 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from rich.cells import cell_len
 
 import posterity as po
+from posterity.reports.blocks import Grid
 from posterity.reports.marks import told_apart
 from posterity.reports.records import checks_record, comparison_record, fit_record
-from posterity.reports.text import comparison_text, fit_text, table_text
+from posterity.reports.text import blocks_text, comparison_text, fit_text
 
 
 def row(text, name):
@@ -55,9 +55,9 @@ def test_labels_cannot_drive_the_terminal_or_the_notebook(awkward):
     assert "\\x1b[31m[link=x]plain" in repr(awkward)
 
 
-def test_any_frame_lines_up():
-    frame = pd.DataFrame({"name": ["日本", "a\nb"], "value": [1 / 3, np.nan], "count": [123456, 7]})
-    lines = table_text(frame).splitlines()
+def test_wide_characters_and_line_ends_line_up():
+    grid = Grid(["name", "value", "count"], [["日本", "0.3333", "123456"], ["a\nb", "", "7"]], prose=[0])
+    lines = blocks_text([grid]).splitlines()
     assert [line.split() for line in lines] == [
         ["name", "value", "count"],
         ["日本", "0.3333", "123456"],
