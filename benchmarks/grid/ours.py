@@ -1,8 +1,10 @@
 """Each operation through Posterity's Python interface."""
 
+import time
 from functools import cache, partial
 from itertools import count
 
+import cloudpickle
 import pandas as pd
 from harness import Side
 
@@ -25,9 +27,16 @@ def operations(problem: Problem) -> dict[str, Side]:
         model = entry(problem.model).make(problem.formula(), **SETTINGS.get(problem.model, {}))
         return po.fit(model, rows(), seed=next(seeds))
 
-    def drawn():
-        result = fit()
+    def drawn(result):
         return result, result.estimates if problem.model == "discriminant" else result.idata
+
+    def unused():
+        """Where fitting is slow, a copy of one fit that is never used itself."""
+        start = time.perf_counter()
+        result = cloudpickle.loads(spare[0]) if spare else fit()
+        if not spare and time.perf_counter() - start > 2:
+            spare.append(cloudpickle.dumps(result))
+        return result
 
     def predicting(use):
         result, at = kept(), new()
@@ -37,19 +46,19 @@ def operations(problem: Problem) -> dict[str, Side]:
         kept().save("fit.nc")
         return partial(po.load, "fit.nc")
 
-    kept = cache(fit)
+    kept, spare = cache(unused), []
     loss = problem.loss() if problem.kind == "class" else "quantile:0.9"
     found = {
         "read": lambda: partial(po.read, "rows.csv"),
-        "fit": lambda: (rows(), drawn)[1],
+        "fit": lambda: (rows(), lambda: drawn(fit()))[1],
         "predict": partial(predicting, lambda predictive: getattr(predictive, answer)),
         "interval": partial(predicting, lambda predictive: predictive.interval(0.9)),
-        "LOO": lambda: fit().loo,
-        "compare": lambda: partial(po.compare, {"one": fit(), "other": fit()}),
-        "check": lambda: fit().check,
+        "LOO": lambda: unused().loo,
+        "compare": lambda: partial(po.compare, {"one": unused(), "other": unused()}),
+        "check": lambda: unused().check,
         "decide": partial(predicting, lambda predictive: po.decide(predictive, loss)),
-        "report": lambda: partial(po.report, fit(), "report.html"),
-        "save": lambda: partial(drawn()[0].save, "fit.nc"),
+        "report": lambda: partial(po.report, unused(), "report.html"),
+        "save": lambda: partial(drawn(unused())[0].save, "fit.nc"),
         "load": saved,
     }
     absent = {"number": [], "class": ["interval"], "density": ["interval", "decide"]}[problem.kind]

@@ -16,6 +16,7 @@ from .problems import LINEAR, SAMPLED_PREDICTIONS, SIZES, Problem
 _WARM_SECONDS = 0.3
 # Away from the three sizes a sampler may never finish. It is stopped, and its time is known only to be longer.
 PATIENCE = 30.0
+_ONCE_PAST = {"commands": 0.0, "ours": 3.0, "classical": 3.0, "mcmc": PATIENCE / 2.5}  # A longer call is not repeated.
 
 Session = dict[str, dict[str, float]]
 
@@ -60,7 +61,7 @@ def _child(model: str, size: str, side: str, folder: str, launched: str) -> None
     os.chdir(folder)
     operations = module.operations(problem)
     print(json.dumps(["start", {"cold": time.time() - float(launched)}]), flush=True)
-    once_past = 0.0 if side == "commands" else float("inf") if size in SIZES else PATIENCE / 2.5
+    once_past = _ONCE_PAST[side] if side == "commands" or size not in SIZES else float("inf")
     for name in problem.shape.operations:
         if name in operations:
             print(json.dumps([name, measure(operations[name], _WARM_SECONDS, once_past)[0]]), flush=True)
