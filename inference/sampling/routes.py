@@ -30,6 +30,7 @@ _AMPLE_ROWS = 100  # For each parameter.
 _SLIGHT = 4.6  # A peak this many nats below another holds a hundredth of its mass.
 _MANY_VALUES = 10_000  # Rows x parameters from which walkers in step outrun NUTS.
 _TOO_MANY_VALUES = 25_000  # Those past which NUTS could take minutes over a posterior that they found hard.
+_ENDLESS_VALUES = 500_000  # Those past which it takes minutes over any posterior with several peaks.
 _IMPROPER = no_evidence("A flat prior is improper, so there is no evidence. Give every parameter a proper prior.")
 _FAILED = no_evidence("A run that failed its diagnostics gives no evidence.")
 
@@ -89,7 +90,7 @@ def _hardship(problem: Problem) -> str:
 
 def _by_gradients(problem: Problem, peaks: list[Mode], request: Request, define: Callable[[], "pm.Model"]) -> Outcome:
     if _can_walk(problem, peaks):
-        outcome = _walked(problem, peaks[0], request)
+        outcome = _walked(problem, _weighty(peaks), request)
         if not outcome.notes or problem.likelihood.count * problem.space.size > _TOO_MANY_VALUES:
             return outcome
     return _nuts(problem, peaks, request, define())
@@ -98,8 +99,9 @@ def _by_gradients(problem: Problem, peaks: list[Mode], request: Request, define:
 def _can_walk(problem: Problem, peaks: list[Mode]) -> bool:
     """NUTS adapts best to a small, awkward posterior, but a softmax takes far longer to compile than to sample."""
     space, likelihood = problem.space, problem.likelihood
-    is_slow = likelihood.count * space.size >= _MANY_VALUES or space.outputs > 1
-    return is_slow and isinstance(likelihood, Steerable) and not space.is_hierarchical and len(_weighty(peaks)) == 1
+    values = likelihood.count * space.size
+    is_slow = (values >= _MANY_VALUES or space.outputs > 1) if len(_weighty(peaks)) == 1 else values > _ENDLESS_VALUES
+    return is_slow and isinstance(likelihood, Steerable) and not space.is_hierarchical
 
 
 def _weighty(peaks: list[Mode]) -> list[Mode]:
@@ -143,10 +145,10 @@ class _CubeRoots:
         return Mode(centre, root, mode.height + float(np.log(3 / centre[self.at]).sum()), mode.converged)
 
 
-def _walked(problem: Problem, mode: Mode, request: Request) -> Outcome:
+def _walked(problem: Problem, peaks: list[Mode], request: Request) -> Outcome:
     assert isinstance(problem.likelihood, Steerable)
     margins = None if problem.space.slots else problem.likelihood.margins()
-    rough = Ellipsoid(mode.centre, _tamed(problem, mode))
+    rough = Ellipsoid(peaks[0].centre, _tamed(problem, peaks[0]))
     walls = Walls.of(rough, np.zeros((0, problem.space.size)) if margins is None else margins)
     walk = run_walkers(problem.log_density, problem.force, walls, request.draws, request.rng("hmc"))
     draws = trimmed(replace(problem.space.draws(walk.points, CHAINS), sample_stats=walk.sample_stats), request.draws)
@@ -156,7 +158,7 @@ def _walked(problem: Problem, mode: Mode, request: Request) -> Outcome:
     notes = (unreliable("Sampling failed its diagnostics after a long run", faults, advice),) if faults else ()
     find = partial(bridge, problem.log_density, walk.points, CHAINS, request.rng("evidence"), walk.sample_stats["lp"])
     evidence = find if walk.convergence.r_hat < MOST_R_HAT_FOR_EVIDENCE else _FAILED
-    return Outcome(draws, "hmc", route, evidence, notes, evaluations=walk.gradients)
+    return _on_every_peak(Outcome(draws, "hmc", route, evidence, notes, evaluations=walk.gradients), walk.points, peaks)
 
 
 def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model") -> Outcome:
@@ -172,13 +174,19 @@ def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Mode
     find = partial(run.evidence, request.rng("evidence"))
     evidence = find if run.convergence.r_hat < MOST_R_HAT_FOR_EVIDENCE else _FAILED
     outcome = Outcome(run.draws, "nuts", run.route, evidence, run.notes, evaluations=run.steps)
-    if is_split and not run.notes:
-        distances = [np.linalg.norm(np.linalg.solve(p.root, (run.points - p.centre).T), axis=0) for p in peaks]
-        if len(np.unique(np.argmin(distances, axis=0))) < len(peaks):
-            advice = "Look for a cluster of outliers, or for a prior that conflicts with the data."
-            note = unreliable("The posterior has several peaks and NUTS stayed on one", (), advice)
-            return replace(outcome, evidence=_FAILED, notes=(note,))
-    return outcome
+    return _on_every_peak(outcome, run.points, peaks) if is_split else outcome
+
+
+def _on_every_peak(outcome: Outcome, points: np.ndarray, peaks: list[Mode]) -> Outcome:
+    """The same outcome, with a doubt if no draw is nearest to one of the peaks."""
+    if outcome.notes or len(peaks) == 1:
+        return outcome
+    distances = [np.linalg.norm(np.linalg.solve(peak.root, (points - peak.centre).T), axis=0) for peak in peaks]
+    if len(np.unique(np.argmin(distances, axis=0))) == len(peaks):
+        return outcome
+    advice = "Look for a cluster of outliers, or for a prior that conflicts with the data."
+    note = unreliable(f"The posterior has several peaks and {outcome.method.upper()} stayed on one", (), advice)
+    return replace(outcome, evidence=_FAILED, notes=(note,))
 
 
 def _tamed(problem: Problem, mode: Mode) -> np.ndarray:

@@ -12,6 +12,8 @@ from scipy.special import log_expit, softmax
 
 import posterity as po
 from posterity import Prior
+from posterity.inference.posterior import Request
+from posterity.inference.sampling import routes
 from posterity.inference.sampling.doubts import doubts_of
 from posterity.inference.sampling.hamiltonian import run_walkers
 from posterity.inference.sampling.laplace import Ellipsoid
@@ -154,3 +156,16 @@ def test_a_fit_by_hmc_saves_checks_and_calibrates(simulated, tmp_path):
     calibration = fit.calibrate(20)
     assert list(calibration.index) == list(fit.estimates.index)
     assert calibration["coverage"].mean() > 0.7
+
+
+def test_a_huge_problem_with_two_peaks_is_walked_and_doubted(monkeypatch):
+    """Half the rows lie on each of two lines, and NUTS would take minutes at the size that this stands for."""
+    monkeypatch.setattr(routes, "_ENDLESS_VALUES", 0)
+    monkeypatch.setattr(routes, "_TOO_MANY_VALUES", 0)
+    x, noise = np.linspace(1, 2, 20), np.random.default_rng(0).normal(0, 0.05, 20)
+    frame = pd.DataFrame({"x": np.tile(x, 2), "y": np.append(5 * x + noise, -5 * x - noise)})
+    fit = po.fit(po.RobustRegression("y ~ 0 + x", nu=1, beta=400), frame, method="map")
+    problem = fit.posterior.problem(fit.rows.table)
+    peaks = [problem.climb(sign * problem.peaks()[0].centre) for sign in (1, -1)]
+    outcome = routes._by_gradients(problem, peaks, Request("auto", 2000, 1), define=None)
+    assert outcome.method == "hmc" and "several peaks" in outcome.notes[0]
