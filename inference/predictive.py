@@ -66,8 +66,8 @@ class NumericPredictive(Predictive):
 
     `block` gives the distributions of the transformed response on a slice of rows, each of about `width` numbers; they
     are made on demand, so memory does not grow with rows x components. Where the rows' joint distribution or the far
-    tails can be had more exactly than a block shows them, `joint_sample` and `tail_logpdf` take over; and
-    `centre` does where the mean of the transformed response exists and is quicker to find alone.
+    tails can be had more exactly than a block shows them, `joint_sample` and `tail_logpdf` take over.
+    `centre` gives the transformed response's mean alone, where that exists and is quicker.
     """
 
     block: Callable[[slice], Distribution]

@@ -240,6 +240,10 @@ def test_correlations_have_the_lkj_prior(grouped):
 
 
 def test_laplace_says_when_it_is_poor():
+    """A bounded prior on an sd that few groups inform leaves its posterior far from Gaussian."""
+    model = po.Multilevel(
+        "y ~ x + (1 + x || h / g)", beta=0.7, priors={"sd[x|h]": po.Prior("Uniform", lower=0, upper=2)}
+    )
     with pytest.warns(po.SamplingWarning, match="approximation is poor"):
-        fit = po.fit(po.Multilevel("y ~ x + (1 + x || h / g)"), grouped(), method="laplace", seed=1)
+        fit = po.fit(model, grouped(), method="laplace", seed=1)
     assert "approximation is poor" in fit.notes[-1]
