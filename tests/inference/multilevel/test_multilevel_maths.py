@@ -239,7 +239,7 @@ def test_correlations_have_the_lkj_prior(grouped):
     assert min(stats.kstest((1 + each) / 2, stats.beta(3, 3).cdf).pvalue for each in correlations.T) > 1e-3
 
 
-def test_laplace_says_when_it_is_poor():
+def test_laplace_says_when_it_is_poor(grouped):
     """A bounded prior on an sd that few groups inform leaves its posterior far from Gaussian."""
     model = po.Multilevel(
         "y ~ x + (1 + x || h / g)", beta=0.7, priors={"sd[x|h]": po.Prior("Uniform", lower=0, upper=2)}
