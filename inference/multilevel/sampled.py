@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from ...models.covariances import Values
+from ...models.multilevel import Multilevel
 from ...tables.errors import NotAvailable
+from ...tables.table import Table
 from ..posterior import Draws, Evidence, Request
 from ..sampling.convergence import CHAINS
+from ..sampling.evidence import bridge
 from ..sampling.laplace import find_mode
 from ..sampling.outcome import laplace_outcome
 from ..sampling.posterior import SampledPosterior, trimmed
-from .base import MultilevelPosterior
+from .base import MultilevelPosterior, obstacle
 from .drawing import dense_draws
-from .grouped import IMPROPER
+from .grouped import ADVICE, IMPROPER
 from .interpolation import for_chains
 from .marginal import Marginal
 from .nodes import Nodes
@@ -52,6 +55,27 @@ class ChainPosterior(MultilevelPosterior, SampledPosterior):
         route = "Laplace: a Gaussian for the log sds and the correlations, with the weights exact given those."
         posterior = cls(marginal, request)._holding("laplace", route, found.draws, found.evidence())
         posterior.notes += found.notes
+        return posterior
+
+    @classmethod
+    def by_nuts(
+        cls, model: Multilevel, marginal: Marginal, table: Table, request: Request, why: str
+    ) -> "ChainPosterior":
+        from ..sampling.nuts import run_nuts
+
+        setup, posterior = marginal.setup, cls(marginal, request)
+        keep = ["w", *["sigma"] * (setup.noise.is_learnt and setup.noise.is_precision)]
+        setup.effects.require_room(request.draws)
+        run = run_nuts(model.define(setup, table), request, keep=keep, target_accept=0.9, advice=ADVICE)
+        posterior.method, posterior.route = "nuts", run.route
+        posterior.notes += (*[f"Sampled by NUTS, because {why}."] * bool(why), *run.notes)
+        posterior.draws, rng = run.draws, request.rng("evidence")
+        if obstacle(setup):
+            posterior._record(lambda: run.evidence(rng), has_jacobian=True)
+        else:
+            posterior._record(
+                lambda: bridge(for_chains(marginal), marginal.points(run.draws.values), run.draws.chains, rng)
+            )
         return posterior
 
     @classmethod
