@@ -30,7 +30,7 @@ def linear(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, model_name: 
         mu = pm.Normal("intercept", 0, 2.5, shape=outputs) + x @ pm.Normal("w", 0, 2.5, shape=(x.shape[1], *outputs))
         if groups is not None:
             sd = pm.HalfNormal("sd", 2.5) if model_name == "multilevel" else 2.5
-            mu += sd * pm.Normal("effect", shape=groups.max() + 1)[groups]
+            mu += sd * pm.Normal("effect", shape=int(groups.max()) + 1)[groups]
         if model_name == "logistic":
             (pm.Categorical if outputs else pm.Bernoulli)("y", logit_p=mu, observed=y)
         elif model_name == "robust":
