@@ -6,7 +6,6 @@ calibration from the prior this needs no proper prior, and it tests the region t
 """
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 
 from ..models.base import Model
 from ..tables import limits
-from ..tables.errors import NotAvailable, PosterityError
+from ..tables.errors import NotAvailable, check_count
 from ..tables.rows import Rows
 from .fit import Fit
 from .posterior import POINT_METHODS, Draws
@@ -27,8 +26,7 @@ _BINS = 10
 
 
 def calibrate(fit: Fit, runs: int, scheduler: Any) -> pd.DataFrame:
-    if not isinstance(runs, Integral) or runs < 2 * _BINS:
-        raise PosterityError(f"runs must be a whole number from {2 * _BINS} up, not {runs!r}.")
+    runs = check_count("runs", runs, 2 * _BINS)
     limits.require(runs, len(fit.draws), "runs (each takes one posterior draw)", "Fit with more draws.")
     target = fit.posterior.target
     columns = set(target.names) <= set(fit.rows.names) and target.kind in ("numeric", "density", "class")
