@@ -15,12 +15,14 @@ from ..tables.survey import label_text
 from ..tables.table import Table
 from .classes import NO_PROBABILITIES, LabelPredictive
 from .posterior import Draws, Evidence, LeftOut, Posterior, Request, Target
+from .sampling.threads import one_pool
 from .softmax import first_at
 
 _NEGLIGIBLE = 1e-10
 _ALONE = 1e-8
 
 
+@one_pool()
 def solve(model: Discriminant, rows: Rows, request: Request) -> Posterior:
     if request.method not in ("auto", "exact", "ml"):
         raise PosterityError(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..tables.design import Design
 from ..tables.errors import NotAvailable, PosterityError, counted
+from ..tables.indexed import Matrix
 from ..tables.moments import Factor
 from ..tables.rows import Rows
 from ..tables.table import Table
@@ -34,9 +35,9 @@ class Summary:
         return cls(factor, float(np.sum(design.response.log_jacobian(observed))))
 
     @classmethod
-    def of_matrix(cls, design: Design, matrix: np.ndarray, targets: np.ndarray) -> "Summary":
+    def of_matrix(cls, design: Design, matrix: Matrix, targets: np.ndarray) -> "Summary":
         """From rows of the working basis and their t, without the Jacobian."""
-        return cls(Factor.of(np.column_stack([matrix, targets - origin(design)])), 0.0)
+        return cls(Factor.of(np.column_stack([np.asarray(matrix), targets - origin(design)])), 0.0)
 
     @classmethod
     def over(cls, design: Design, rows: Rows) -> "Summary":
@@ -63,9 +64,9 @@ class LinearSetup:
     rank: int
     redundancy: str
 
-    def basis(self, table: Table) -> np.ndarray:
+    def basis(self, table: Table) -> Matrix:
         """The matrix that theta multiplies."""
-        return self.design.whole(table) @ self.weights.to_working
+        return self.design.basis(table) @ self.weights.to_working
 
     def observed(self, table: Table) -> np.ndarray:
         """y, before any transform."""
@@ -75,7 +76,7 @@ class LinearSetup:
         """The values of the PyMC model's `pm.Data`. Without the response's columns, t is zeros."""
         known = set(self.design.response.expression.columns) <= set(table.frame.columns)
         targets = self.design.response.forward(self.observed(table)) if known else np.zeros(len(table))
-        return {"phi": self.basis(table), "t": targets}
+        return {"phi": np.asarray(self.basis(table)), "t": targets}
 
     def declare_sigma(self) -> Any:
         """Add the noise to the current PyMC model, and give its sd."""

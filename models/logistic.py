@@ -9,6 +9,7 @@ import numpy as np
 from ..tables import limits
 from ..tables.design import Design
 from ..tables.errors import PosterityError, counted
+from ..tables.indexed import Matrix
 from ..tables.moments import merged
 from ..tables.rows import Rows
 from ..tables.survey import Label, label_text
@@ -23,9 +24,6 @@ from .weights import WEAK_SD, Weights
 
 if TYPE_CHECKING:
     import pymc as pm
-
-# In no direction of the design does the prior move the logits by less than this share of what it does for one term.
-_LEAST_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +45,9 @@ class LogisticSetup:
         """Past two classes, the names of those that have logits."""
         return [label_text(label) for label in self.classes[1:]] if len(self.classes) > 2 else []
 
-    def basis(self, table: Table) -> np.ndarray:
+    def basis(self, table: Table) -> Matrix:
         """The matrix that theta multiplies."""
-        return self.design.whole(table) @ self.weights.to_working
+        return self.design.basis(table) @ self.weights.to_working
 
     def codes(self, table: Table) -> np.ndarray:
         """Each row's position among the classes."""
@@ -60,7 +58,8 @@ class LogisticSetup:
         """The values of the PyMC model's `pm.Data`. Without the response's columns, t is zeros."""
         assert self.design.outcome is not None
         known = set(self.design.outcome.expression.columns) <= set(table.frame.columns)
-        return {"phi": self.basis(table), "t": self.codes(table) if known else np.zeros(len(table), dtype=int)}
+        codes = self.codes(table) if known else np.zeros(len(table), dtype=int)
+        return {"phi": np.asarray(self.basis(table)), "t": codes}
 
     def describe(self) -> dict[str, str]:
         """Each coefficient's prior, in the data's units."""
@@ -135,9 +134,12 @@ class Logistic(Model[LogisticSetup]):
         )
         standardised = Standardised.of(design, merged(rows.map(design.factor)))
         names = design.names(["alpha"] if isinstance(self.alpha, Prior) else [])
+        scaling = standardised.for_logits() if self.alpha is None else standardised.by_term
+        # The intercept's prior is twice as wide as a slope's, since a rare class puts it far from zero.
+        widths = np.append(1.0 + design.has_intercept, np.ones(len(names) - 1))
         weights = Weights.of(
             design,
-            _for_logits(standardised, is_widened=self.alpha is None),
+            scaling * widths,
             names,
             location=0.0,
             spread=1.0,
@@ -168,19 +170,3 @@ class Logistic(Model[LogisticSetup]):
                 logits = pt.concatenate([pt.zeros((others.shape[0], 1)), others], axis=1)
                 pm.Categorical("y", logit_p=logits, observed=t, dims="obs")
         return model
-
-
-def _for_logits(standardised: Standardised, is_widened: bool) -> np.ndarray:
-    """The default prior's scales.
-
-    Whitening would expect as much of every direction of the design, however slight, and labels carry too little
-    information to overrule that: on nearly separable data it predicts much worse. So terms are only standardised, and
-    just those directions in which they almost cancel are widened, enough that the prior cannot fight clear data.
-    The intercept's prior is twice as wide as a slope's, since a rare class puts it far from zero.
-    """
-    design = standardised.design
-    by_term = standardised.by_term * np.append(1.0 + design.has_intercept, np.ones(len(design.columns) - 1))
-    if not is_widened:
-        return by_term
-    directions, stretches, _ = np.linalg.svd(np.linalg.solve(standardised.by_term, standardised.whitened))
-    return by_term @ (directions * np.maximum(_LEAST_SHARE * stretches, 1.0)) @ directions.T

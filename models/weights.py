@@ -8,6 +8,7 @@ import numpy as np
 
 from ..tables.design import Design
 from ..tables.errors import PosterityError, choices
+from ..tables.spiked import Square
 from .families import normal_log_density
 from .priors import Prior
 from .scales import Scale
@@ -24,8 +25,8 @@ class Weights:
     """
 
     names: tuple[str, ...]
-    to_working: np.ndarray
-    to_raw: np.ndarray
+    to_working: Square
+    to_raw: Square
     level: float
     shared: np.ndarray
     alpha: Scale | None
@@ -36,7 +37,7 @@ class Weights:
     def of(
         cls,
         design: Design,
-        scaling: np.ndarray,
+        scaling: Square,
         names: list[str],
         *,
         location: float,
@@ -52,6 +53,8 @@ class Weights:
         rest = sorted(set(range(width)) - set(own))
         to_working = spread * scaling
         to_raw = design.to_raw @ to_working
+        if own or not standardize:
+            to_working, to_raw = np.asarray(to_working), np.asarray(to_raw)
         level = location if first and 0 not in own and standardize else 0.0
         shared = np.full(len(rest), alpha is not None or not standardize)
         is_default = alpha is None
@@ -109,7 +112,9 @@ class Weights:
         if len(self.shared):
             parts.insert(0, pm.Normal("z", mu=0.0, sigma=self._declare_sd(), dims="direction"))
         theta = pt.concatenate(parts)
-        pm.Deterministic("w", self.coefficients(np.zeros(len(self.names))) + self.to_raw @ theta, dims="coef")
+        pm.Deterministic(
+            "w", self.coefficients(np.zeros(len(self.names))) + np.asarray(self.to_raw) @ theta, dims="coef"
+        )
         return theta
 
     def declare_for_classes(self, classes: list[str]) -> Any:
@@ -124,7 +129,7 @@ class Weights:
             z = pm.Normal("z", mu=0.0, sigma=self._declare_sd(), dims=("contrast", "direction"))
             parts.insert(0, pm.Data("contrasts", contrasts(len(classes))) @ z)
         theta = pt.concatenate(parts, axis=1)
-        pm.Deterministic("w", theta @ self.to_raw.T, dims=("class", "coef"))
+        pm.Deterministic("w", theta @ np.asarray(self.to_raw).T, dims=("class", "coef"))
         return theta
 
     def _declare_given(self, **keywords: Any) -> list[Any]:
@@ -156,13 +161,14 @@ class Weights:
         count, described = len(self.shared), {}
         learnt = self.alpha is not None and self.alpha.is_learnt
         alpha = 1.0 if self.alpha is None or isinstance(self.alpha.prior, Prior) else self.alpha.prior
-        spreads = self.to_raw[:, :count] * self.sds(alpha)
+        to_raw = np.asarray(self.to_raw)
+        spreads = to_raw[:, :count] * self.sds(alpha)
         for position, name in enumerate(self.names):
             fixed, scaled = (np.linalg.norm(spreads[position, self.shared == part]) for part in (False, True))
             sd = f"{np.hypot(fixed, scaled):.3g}"
             if learnt and scaled:
                 sd = f"sqrt({fixed**2:.3g} + {scaled**2:.3g} / alpha)" if fixed else f"{scaled:.3g} / sqrt(alpha)"
-            tied = [self.names[p] for (p, _), by in zip(self.given, self.to_raw[position, count:], strict=True) if by]
+            tied = [self.names[p] for (p, _), by in zip(self.given, to_raw[position, count:], strict=True) if by]
             mean = f"{self.level * (position == 0):z.4g}" + (f" adjusted for {', '.join(tied[:3])}" if tied else "")
             described[name] = f"Normal(mu={mean}, sigma={sd})"
         described |= {self.names[position]: str(prior) for position, prior in self.given}
@@ -172,6 +178,8 @@ class Weights:
         given = [[position, prior.state()] for position, prior in self.given]
         return {
             **vars(self),
+            "to_working": np.asarray(self.to_working),
+            "to_raw": np.asarray(self.to_raw),
             "alpha": self.alpha.state() if self.alpha else None,
             "given": given,
             "tied": [list(pair) for pair in self.tied],

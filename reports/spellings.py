@@ -80,5 +80,5 @@ def weights_lines(weights: Weights, path: str, target: str, context: str) -> lis
     return [
         *lines,
         "# The same weights as coefficients in the data's units.",
-        f"pm.Deterministic('w', {level}{path}.to_raw @ {target}, dims='coef')",
+        f"pm.Deterministic('w', {level}np.asarray({path}.to_raw) @ {target}, dims='coef')",
     ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,25 @@ from .columns import Column, Monomial, columns_of
 from .errors import PosterityError
 from .expressions import column
 from .formula import Formula
-from .moments import Factor
+from .indexed import Indexed, Matrix
+from .moments import Factor, merged
 from .response import Response
 from .rows import Rows
+from .spiked import Spiked, Square, axes
 from .survey import Input, learn_states, survey
 from .table import Table
 
 _BLOCK_VALUES = 2**16  # A block of rows this size stays in the processor's cache.
+_MANY_LEVELS, _LEVELS_PER_COLUMN = 64, 4  # From which indexing beats a dense product.
+
+
+class Category(NamedTuple):
+    """A category of many levels that is in no product: its input, its columns, their shifts, and all other columns."""
+
+    source: int
+    columns: slice
+    shifts: np.ndarray
+    others: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +121,44 @@ class Design:
         """Each input on a selected table, as `Input.values` gives it."""
         return [each.values(table, self.states) for each in self.inputs]
 
-    def matrix(self, values: Sequence[np.ndarray], rows: slice, spare: int = 0) -> np.ndarray:
-        """The working basis on a slice of `values`, with `spare` unfilled columns at the right. Gaps give NaN."""
-        matrix = np.empty((rows.stop - rows.start, len(self.columns) + spare), order="F")
-        for position, each in enumerate(self.columns):
-            target = matrix[:, position]
+    @cached_property
+    def category(self) -> Category | None:
+        """The one whose levels are indexed, if they are enough to repay it."""
+        counts = [len(each.levels or ()) for each in self.inputs]
+        if max(counts, default=0) < _MANY_LEVELS:
+            return None
+        source = int(np.argmax(counts))
+        own = [at for at, each in enumerate(self.columns) if any(item[0] == source for item in each.monomial)]
+        others = np.setdiff1d(np.arange(len(self.columns)), own)
+        if len(own) < _LEVELS_PER_COLUMN * len(others) or any(len(self.columns[at].monomial) > 1 for at in own):
+            return None
+        return Category(source, slice(own[0], own[-1] + 1), np.array(self._shifts[source][-len(own) :]), others)
+
+    def matrix(self, values: Sequence[np.ndarray], rows: slice, beside: np.ndarray | None = None) -> Matrix:
+        """The working basis on a slice of `values`, followed by any columns `beside` it. Gaps give NaN."""
+        if not (category := self.category):
+            return self._written(self.columns, values, rows, beside)
+        plain = self._written([self.columns[at] for at in category.others], values, rows, None)
+        codes = values[category.source][rows]
+        columns = codes + (category.columns.stop - len(self.inputs[category.source].means))
+        ones = np.where(codes < 0, np.nan, columns >= category.columns.start)
+        matrix = Indexed(plain, self._mixing, columns.clip(0), ones)
+        return matrix if beside is None else matrix.beside(beside)
+
+    @cached_property
+    def _mixing(self) -> np.ndarray:
+        """From the columns outside the category to all of them. Levels are shifted only beside an intercept."""
+        assert self.category
+        mixing = axes(len(self.columns), self.category.others).T.copy()
+        mixing[:1, self.category.columns] = -self.category.shifts
+        return mixing
+
+    def _written(
+        self, columns: Sequence[Column], values: Sequence[np.ndarray], rows: slice, beside: np.ndarray | None
+    ) -> np.ndarray:
+        spare = 0 if beside is None else beside.shape[1]
+        matrix = np.empty((rows.stop - rows.start, len(columns) + spare), order="F")
+        for target, each in zip(matrix.T, columns, strict=False):
             if not each.monomial:
                 target[:] = 1.0
             for order, (source, part, power) in enumerate(each.monomial):
@@ -127,33 +172,41 @@ class Design:
         for found, codes in zip(self.inputs, values, strict=True):
             if found.levels is not None:
                 matrix[codes[rows] < 0] = np.nan
+        if spare:
+            matrix[:, -spare:] = beside
         return matrix
 
-    def blocks(self, table: Table, spare: int = 0, least_width: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, table: Table, least_width: int = 0) -> Iterator[tuple[slice, Matrix]]:
         """The working basis in blocks of rows. `least_width` is the row size of what the caller makes of a block."""
         values = self.values(table)
-        step = max(_BLOCK_VALUES // (len(self.columns) + spare + 1), 2048, 4 * len(self.columns))
+        return ((rows, self.matrix(values, rows)) for rows in self._slices(len(table), least_width))
+
+    def _slices(self, count: int, least_width: int = 0) -> Iterator[slice]:
+        step = max(_BLOCK_VALUES // (len(self.columns) + 2), 2048, 4 * len(self.columns))
         step = min(step, max(16, 16 * _BLOCK_VALUES // max(least_width, 1)))
-        for start in range(0, len(table), step):
-            rows = slice(start, min(start + step, len(table)))
-            yield rows, self.matrix(values, rows, spare)
+        return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
     def factor(self, table: Table, beside: Callable[[slice], np.ndarray] | None = None) -> Factor:
         """Of the working basis, followed by any columns that `beside` gives for a slice of the rows."""
-        width = len(self.columns)
+        values, count = self.values(table), len(table)
         spare = beside(slice(0, 0)).shape[1] if beside else 0
 
-        def blocks() -> Iterator[np.ndarray]:
-            for rows, matrix in self.blocks(table, spare):
-                if beside:
-                    matrix[:, width:] = beside(rows)
-                yield matrix
+        def block(rows: slice) -> Any:
+            return self.matrix(values, rows, beside(rows) if beside else None)
 
-        return Factor.of_blocks(blocks, len(table), width + spare)
+        if self.category and count:
+            # Each block ends in a dense factor, so it takes rows enough to outweigh that.
+            step = max(16 * len(self.columns) ** 2 // (len(self.category.others) + spare + 1), _BLOCK_VALUES)
+            return merged(block(slice(at, min(at + step, count))).factor() for at in range(0, count, step))
+        return Factor.of_blocks(lambda: map(block, self._slices(count)), count, len(self.columns) + spare)
 
-    def whole(self, table: Table) -> np.ndarray:
+    def basis(self, table: Table) -> Matrix:
         """The working basis on every row of a selected table."""
         return self.matrix(self.values(table), slice(0, len(table)))
+
+    def whole(self, table: Table) -> np.ndarray:
+        """The same, written out."""
+        return np.asarray(self.basis(table))
 
     def extrapolated(self, table: Table) -> np.ndarray:
         """Which rows of a selected table have a number outside the range of the training rows."""
@@ -172,16 +225,25 @@ class Design:
         return replace(self, predictors=tuple(predictors))
 
     @cached_property
-    def to_raw(self) -> np.ndarray:
-        """The matrix M of raw weights = M @ working weights, by the binomial theorem."""
-        positions = {each.monomial: position for position, each in enumerate(self.columns)}
-        matrix = np.zeros((len(self.columns), len(self.columns)))
-        for position, each in enumerate(self.columns):
+    def to_raw(self) -> Square:
+        """The matrix M of raw weights = M @ working weights."""
+        if not self.category:
+            return self._expansion(self.columns)
+        others, entries = self.category.others, np.ones(len(self.columns))
+        rows, plain = self._mixing.copy(), self._expansion([self.columns[at] for at in others])
+        entries[others], rows[:, others] = plain.diagonal(), plain - np.diag(plain.diagonal())
+        return Spiked(entries, axes(len(entries), others), rows)
+
+    def _expansion(self, columns: Sequence[Column]) -> np.ndarray:
+        """By the binomial theorem."""
+        positions = {each.monomial: position for position, each in enumerate(columns)}
+        matrix = np.zeros((len(columns), len(columns)))
+        for position, each in enumerate(columns):
             kept = [range(p + 1) if self._shifts[source][part] else (p,) for source, part, p in each.monomial]
             for powers in product(*kept):
                 weight = 1.0
                 for (source, part, power), k in zip(each.monomial, powers, strict=True):
-                    shift, scale = self._shifts[source][part], self._scales[source]
+                    shift, scale = self._shifts[source][part], self.scales[source]
                     weight *= math.comb(power, k) * (-shift * scale) ** (power - k) * scale**k
                 lower = tuple((*item[:2], k) for item, k in zip(each.monomial, powers, strict=True) if k)
                 matrix[position if lower == each.monomial else positions[lower], position] += weight
@@ -212,7 +274,7 @@ class Design:
         return [(0.0,) * len(each.means) if i in fixed else each.means for i, each in enumerate(self.inputs)]
 
     @cached_property
-    def _scales(self) -> list[float]:
+    def scales(self) -> list[float]:
         """Powers of two, which round nothing, near the inverse of each input's size."""
         sizes = [
             max(abs(i.high - shift[0]), abs(i.low - shift[0]))
@@ -227,7 +289,7 @@ class Design:
         if self.inputs[source].levels is not None:
             return np.subtract(values == part, self._shifts[source][part], out=out)
         atom = np.subtract(values if values.ndim == 1 else values[:, part], self._shifts[source][part], out=out)
-        atom *= self._scales[source]
+        atom *= self.scales[source]
         return atom
 
 

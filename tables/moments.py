@@ -29,8 +29,8 @@ class Factor:
         from scipy.linalg.lapack import dgeqrt
 
         count, width = matrix.shape
-        if not count:
-            return cls(0, np.zeros((0, width)))
+        if not matrix.size:
+            return cls(count, np.zeros((0, width)))
         return cls(count, np.triu(dgeqrt(min(count, _panel(width)), matrix, overwrite_a=True)[0][:width]))
 
     @classmethod

@@ -10,6 +10,7 @@ import pandas as pd
 from ...models.families import normal_log_density
 from ...models.linear import LinearSetup, Summary
 from ...tables.errors import NotAvailable
+from ...tables.indexed import Matrix
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..distributions import log_sum_exp
@@ -110,7 +111,7 @@ class ExactPosterior(LinearPosterior):
         tails = [self._fine.quantiles(axis, [1e-5, 1 - 1e-5]) for axis in (0, 1)]
         axes = [rng.uniform(low, high, count) for low, high in tails]
         normals = rng.standard_normal((count, width)) * rng.uniform(0.5, 3, (count, 1))
-        theta = self._weights_given(axes[0], axes[1], normals)
+        theta = self._weights_given(axes[0], axes[1], normals.copy())
         densities = np.empty(count)
         for point, (a, b) in enumerate(zip(axes[0][:, None], axes[1][:, None], strict=True)):
             alpha = float(marginal.alpha.precision(a)[0])
@@ -145,19 +146,20 @@ class ExactPosterior(LinearPosterior):
         )
 
     def _weights_given(self, alpha_axis: np.ndarray, noise_axis: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """It overwrites the normals."""
         alpha, beta = self.marginal.alpha.precision(alpha_axis), self.marginal.noise.precision(noise_axis)
-        theta = np.empty(normals.shape)
-        groups = [slice(None)] if self.marginal.is_separable else [alpha == value for value in np.unique(alpha)]
-        for group in groups:
-            spectrum = self.marginal.spectrum(alpha[group][0])
-            theta[group] = spectrum.draw(alpha[group], beta[group], normals[group])
-        return theta
+        if self.marginal.is_separable:
+            return self.marginal.spectrum(alpha[0]).draw(alpha, beta, normals)
+        for value in np.unique(alpha):
+            group = alpha == value
+            normals[group] = self.marginal.spectrum(value).draw(alpha[group], beta[group], normals[group])
+        return normals
 
     def _named(self, theta: np.ndarray, alpha_axis: np.ndarray, noise_axis: np.ndarray) -> Draws:
         axes = ((self.marginal.noise, noise_axis), (self.marginal.alpha, alpha_axis))
         return self.as_draws(theta, {scale.name: scale.value(axis) for scale, axis in axes if scale.is_learnt})
 
-    def _logpdf(self, matrix: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def _logpdf(self, matrix: Matrix, t: np.ndarray) -> np.ndarray:
         """A value so far out that it would pull the scales off the grid is scored by the evidence that it adds."""
         (scores,), unsettled = self.mixture.by_rows(_log_densities, matrix, t)
         for row in unsettled:
@@ -166,7 +168,7 @@ class ExactPosterior(LinearPosterior):
         return scores
 
 
-def _log_densities(mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _log_densities(mixture: WeightMixture, matrix: Matrix, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     terms = mixture.predictive(matrix, noise=True).log_terms(t)
     scores = log_sum_exp(terms)
     return scores[None], mixture.escapes(terms, scores) & np.isfinite(t)

@@ -14,6 +14,7 @@ from ...models.families import LOG_2PI
 from ...models.linear import Summary
 from ...tables.design import Design
 from ...tables.errors import PosterityError
+from ...tables.indexed import Matrix
 from ...tables.rows import Rows
 from ...tables.table import Table
 from ..distributions import log_sum_exp
@@ -59,7 +60,7 @@ def waic_terms(mixture: WeightMixture, table: Table) -> np.ndarray:
     return terms + setup.design.response.log_jacobian(observed)
 
 
-def _waic_rows(mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _waic_rows(mixture: WeightMixture, matrix: Matrix, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     means, variances = stacked([part.curve(matrix) for part in mixture.parts])
     squares, shares = mixture.beta * (t - means) ** 2, mixture.beta * variances
     spread = log_likelihood_variance(mixture.weights, mixture.beta, squares, shares)
@@ -85,13 +86,13 @@ def _score(mixture: WeightMixture, detail: bool, table: Table) -> _Scored:
         fitted += float(found[0].sum())
         for row in unsettled:
             at = rows.start + row
-            refits.append((at, table.numbers[at], np.append(matrix[row], targets[at]), log_jacobian[at]))
+            refits.append((at, table.numbers[at], np.append(matrix[[row]], targets[at]), log_jacobian[at]))
     results[0] += log_jacobian
     return _Scored(results, fitted, refits)
 
 
 def _left_out_rows(
-    detail: bool, mixture: WeightMixture, matrix: np.ndarray, t: np.ndarray
+    detail: bool, mixture: WeightMixture, matrix: Matrix, t: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The score when fitted and when left out; then, in `detail`, the PIT, mean and sd when left out."""
     beta = mixture.beta

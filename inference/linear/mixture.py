@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...tables.indexed import Matrix
 from ..distributions import ScaleMixture
 from ..quadrature import gauss_rule
 from .marginal import Marginal
@@ -17,7 +18,7 @@ _RULE_SIZES = ((0.01, 3), (0.03, 4), (0.08, 6), (0.2, 12))
 _MOST_TILT = 0.3  # In nats over three or more nodes, which keeps a log score to 1e-8.
 
 # Takes a mixture, rows of the working basis and their t; gives results x rows, and which rows escape its nodes.
-type RowResults = Callable[[WeightMixture, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+type RowResults = Callable[[WeightMixture, Matrix, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def tail_index(values: np.ndarray, log_weights: np.ndarray) -> float:
@@ -85,7 +86,7 @@ class WeightMixture:
             return np.ptp(terms - self.log_weights, axis=0) > _MOST_TILT
         return terms[self.edge].max(axis=0, initial=-np.inf) > totals - 17
 
-    def by_rows(self, compute: RowResults, matrix: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def by_rows(self, compute: RowResults, matrix: Matrix, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Results for rows of the working basis and their t, and the rows that even the whole grid cannot settle.
 
         With many training rows the short rule settles nearly every row, and only outliers need the whole grid.
@@ -107,7 +108,7 @@ class WeightMixture:
         means, variances = stacked([part.coefficients() for part in self.parts])
         return ScaleMixture(self.weights, means, np.sqrt(variances), moment_limit=self._weights_limit)
 
-    def predictive(self, matrix: np.ndarray, noise: bool) -> ScaleMixture:
+    def predictive(self, matrix: Matrix, noise: bool) -> ScaleMixture:
         """Of t, or of the curve itself, at rows of the working basis."""
         means, variances = stacked([part.curve(matrix) for part in self.parts])
         # How fast the predictive variance grows with sigma²: Gaussian weights are bounded by their prior.
@@ -119,7 +120,7 @@ class WeightMixture:
         limit, typical = (self.moment_limit, self._noise) if noise else (self._weights_limit, None)
         return ScaleMixture(self.weights, means, np.sqrt(variances, out=variances), None, limit, rate_limit, typical)
 
-    def mean(self, matrix: np.ndarray) -> np.ndarray:
+    def mean(self, matrix: Matrix) -> np.ndarray:
         """Of the curve, at rows of the working basis."""
         return self.marginal.setup.weights.level + matrix @ self._mean_weights
 

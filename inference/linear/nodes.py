@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...models.weights import Weights
+from ...tables.indexed import Matrix
 from .spectrum import Spectrum
 
 
@@ -32,7 +33,7 @@ class Nodes:
         loadings = self.weights.to_raw @ self.spectrum.basis
         return self._moments(self.weights.coefficients(self.spectrum.centre), loadings)
 
-    def curve(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def curve(self, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """The means and variances of y(x) at rows of the working basis."""
         return self._moments(*self._project(matrix))
 
@@ -41,7 +42,7 @@ class Nodes:
         weights = np.exp(self.log_weights)
         return weights.sum() * self._working[1] + self._working[0] @ (weights @ self.conditional[0])
 
-    def left_out(self, matrix: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def left_out(self, matrix: Matrix, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Training rows' residuals, and one minus their leverages.
 
         Each is its least-squares value plus what the prior holds back, a sum that stays accurate as the fit becomes
@@ -59,7 +60,7 @@ class Nodes:
         held = (spectrum.prior_precision(self.alpha) * self.conditional[1])[:, spanned]
         return residual + (held * spectrum.projection[spanned]) @ left.T, slack + held @ squares.T
 
-    def _project(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _project(self, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
         return self.weights.level + matrix @ self._working[1], (self._working[0].T @ matrix.T).T
 
     def _moments(self, offset: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

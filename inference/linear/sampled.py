@@ -12,7 +12,9 @@ from ...models.families import LOG_2PI, normal_log_density
 from ...models.linear import LinearModel, LinearSetup, Summary, origin
 from ...models.scales import Scale
 from ...tables.errors import NotAvailable, PosterityError
+from ...tables.indexed import by_row
 from ...tables.rows import Rows
+from ...tables.spiked import Square, plus_diagonal
 from ...tables.table import Table
 from ..posterior import Draws, Evidence, LeftOut, Posterior, Request, Target
 from ..predictive import NumericPredictive
@@ -44,13 +46,14 @@ def guessed_noise(noise: Scale, sd: float) -> dict[str, float]:
     return {noise.name: sd**-2 if noise.is_precision else sd}
 
 
-def by_stated_noise(noise: Scale, stated: float, at: int, gradient: np.ndarray, curvature: np.ndarray) -> None:
+def by_stated_noise(
+    noise: Scale, stated: float, at: int, gradient: np.ndarray, curvature: Square
+) -> tuple[np.ndarray, Square]:
     """Turn derivatives by ln sigma, at position `at`, into derivatives by the noise as it is stated."""
-    first = (-0.5 if noise.is_precision else 1.0) / stated
-    curvature[at] *= first
-    curvature[:, at] *= first
-    gradient[at] *= first
-    curvature[at, at] += gradient[at] / stated
+    is_noise = np.arange(len(gradient)) == at
+    first = np.where(is_noise, (-0.5 if noise.is_precision else 1.0) / stated, 1.0)
+    gradient = gradient * first
+    return gradient, plus_diagonal(curvature * first * first[:, None], np.where(is_noise, gradient / stated, 0.0))
 
 
 class GaussianNoise(Likelihood):
@@ -70,14 +73,13 @@ class GaussianNoise(Likelihood):
         )
         return self.constant - self.count * (np.log(sigma) + LOG_2PI / 2) - squares / (2 * sigma**2)
 
-    def derivatives(self, theta: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, theta: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, Square]:
         sigma = np.float64(sd_of(self.scales[0], scales[0]))
         factor, residual = self.factor / sigma, (self.target - self.factor @ theta[0]) / sigma
         pull, squares = residual @ factor, residual @ residual
         gradient = np.append(pull, squares - self.count)
         curvature = np.block([[factor.T @ factor, 2 * pull[:, None]], [2 * pull, 2 * squares]])
-        by_stated_noise(self.scales[0], scales[0], len(pull), gradient, curvature)
-        return gradient, curvature
+        return by_stated_noise(self.scales[0], scales[0], len(pull), gradient, curvature)
 
     def guesses(self) -> list[Guess]:
         theta = ridge(self.factor.T @ self.factor, self.target @ self.factor)
@@ -177,7 +179,7 @@ class SampledLinear(WeightedPosterior):
         values, tail = design.values(table), self.setup.noise.gaussian_tail
 
         def block(rows: slice) -> Curve:
-            matrix = np.ascontiguousarray(design.matrix(values, rows))
+            matrix = by_row(design.matrix(values, rows))
             return Noisy(self._noisy, matrix, 1 / tail if tail else math.inf) if noise else Curve(self._noisy, matrix)
 
         def joint_sample(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -9,10 +9,12 @@ from ...models.priors import Prior
 from ...tables.errors import PosterityError
 from ...tables.rows import Rows
 from ..posterior import Posterior, Request
+from ..sampling.threads import one_pool
 from .exact import ExactPosterior
 from .point import EvidenceMaximum, PlugIn
 
 
+@one_pool()
 def solve(model: LinearModel, rows: Rows, request: Request) -> Posterior:
     method = request.method
     if method == "evidence" and model.alpha is None:

@@ -100,14 +100,15 @@ class Spectrum:
         return beta[:, None] * (self.singular * self.projection) * variance, variance
 
     def draw(self, alpha: np.ndarray, beta: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """A posterior theta for each pair of precisions and row of standard normals."""
-        u, step = np.empty(normals.shape), max(1, 2**15 // len(self.centre))
-        for rows in (slice(start, start + step) for start in range(0, len(u), step)):
+        """A posterior theta for each pair of precisions and row of standard normals, which it overwrites."""
+        step = max(1, 2**15 // len(self.centre))
+        for rows in (slice(start, start + step) for start in range(0, len(normals), step)):
             means, variances = self.conditional(alpha[rows], beta[rows])
-            u[rows] = means + np.sqrt(variances) * normals[rows]
+            normals[rows] *= np.sqrt(variances, out=variances)
+            normals[rows] += means
         is_diagonal = np.count_nonzero(self.basis) == np.count_nonzero(self.basis.diagonal())
-        theta = np.multiply(u, self.basis.diagonal(), out=u) if is_diagonal else u @ self.basis.T
-        return np.add(theta, self.centre, out=theta)
+        theta = np.multiply(normals, self.basis.diagonal(), out=normals) if is_diagonal else normals @ self.basis.T
+        return np.add(theta, self.centre, out=theta) if self.centre.any() else theta
 
 
 def _sizes(columns: np.ndarray) -> np.ndarray:
@@ -120,7 +121,7 @@ def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     sizes = _sizes(matrix)
     if rows >= width and sizes.min() > 0:  # As under the default prior, the columns may be orthogonal already.
         left = matrix / sizes
-        if abs(left.T @ left - np.eye(width)).max() < _ORTHOGONAL:
+        if abs(left.T @ left - np.eye(width)).max() < _ORTHOGONAL * max(1, width / 10):
             return left, sizes, np.eye(width)
     if rows and sizes.max() > _GRADED * sizes[sizes > 0].min(initial=np.inf):
         from scipy.linalg.lapack import dgejsv

@@ -10,6 +10,8 @@ from ...models.base import Model
 from ...models.logistic import LogisticSetup
 from ...tables.errors import NotAvailable, PosterityError, listed
 from ...tables.evaluation import labels_of
+from ...tables.indexed import Matrix, by_row
+from ...tables.spiked import row_norms
 from ...tables.survey import label_text
 from ...tables.table import Table
 from ..classes import ClassPredictive
@@ -55,8 +57,8 @@ class LogisticPosterior(WeightedPosterior):
         likelihood, space = problem.likelihood, self.space
         assert isinstance(likelihood, Softmax)
         if flat := [space.common + k for k, slot in enumerate(space.given) if slot.prior.name == "Flat"]:
-            loose = Softmax(likelihood.basis[:, flat], likelihood.codes, space.outputs)
-            if loose.spanning.shape[1] < len(flat) or loose.is_separated:
+            loose = Softmax(np.asarray(likelihood.basis)[:, flat], likelihood.codes, space.outputs)
+            if loose.rank < len(flat) or loose.is_separated:
                 raise PosterityError(
                     "The posterior is improper: the terms with flat priors are collinear, or separate the classes. "
                     "Give them proper priors, or leave them to the default."
@@ -120,7 +122,7 @@ class LogisticPosterior(WeightedPosterior):
         design, table = self.setup.design, self.setup.design.select(table)
         log_proba = np.empty((len(table), len(self.setup.classes)))
         for rows, matrix in design.blocks(table, least_width=self.space.weight_count):
-            log_proba[rows] = self._averaged(np.ascontiguousarray(matrix))
+            log_proba[rows] = self._averaged(by_row(matrix))
         shares = np.array(self.outcome.means)
         return ClassPredictive(
             table.frame.index, design.extrapolated(table), self.setup.classes, log_proba, shares=shares
@@ -133,24 +135,25 @@ class LogisticPosterior(WeightedPosterior):
 
     @cached_property
     def _columns(self) -> list[np.ndarray]:
-        """Each tier as (outputs x draws) x weights."""
+        """Each tier as weights x (outputs x draws)."""
         shape = (-1, self.space.outputs, len(self.setup.weights.names))
-        return [tier.reshape(shape).swapaxes(0, 1).reshape(-1, shape[2]) for tier in self._digests.tiers]
+        return [np.ascontiguousarray(tier.reshape(shape).T).reshape(shape[2], -1) for tier in self._digests.tiers]
 
     @cached_property
-    def _covariances(self) -> np.ndarray:
-        """Of each output's working weights."""
-        return np.array([root.T @ root for root in np.split(self._digests.root, self.space.outputs, axis=1)])
+    def _roots(self) -> list[np.ndarray]:
+        """Of the covariance of each output's working weights."""
+        parts = np.split(self._digests.root, self.space.outputs, axis=1)
+        return [np.ascontiguousarray((np.linalg.qr(each, mode="r") if len(parts) > 1 else each).T) for each in parts]
 
-    def _averaged(self, matrix: np.ndarray) -> np.ndarray:
+    def _averaged(self, matrix: Matrix) -> np.ndarray:
         """Rows x classes of log probabilities, averaged over the posterior."""
         digests, outputs = self._digests, self.space.outputs
         spread = np.zeros(len(matrix))
         if digests.limits:
-            spread = np.sqrt(np.vecdot(matrix @ self._covariances, matrix).max(axis=0).clip(0))
+            spread = np.max([row_norms(matrix @ root) for root in self._roots], axis=0)
 
         def compute(tier: int, rows: np.ndarray) -> np.ndarray:
-            logits = matrix[rows] @ self._columns[tier].T
+            logits = matrix[rows] @ self._columns[tier]
             return mean_log_proba(logits.reshape(len(rows), outputs, len(digests.tiers[tier])))
 
         return digests.by_spread(spread, compute, outputs)

@@ -7,9 +7,11 @@ from ...models.logistic import Logistic, LogisticSetup
 from ...tables.rows import Rows
 from ..multilevel.logistic import GroupedLogistic
 from ..posterior import Posterior, Request
+from ..sampling.threads import one_pool
 from .posterior import LogisticPosterior
 
 
+@one_pool()
 def solve(model: Logistic, rows: Rows, request: Request) -> Posterior:
     rows.table  # noqa: B018  Rows that come in chunks are refused before any work.
     return _posterior(model, model.bind(rows)).solved(rows, request)

@@ -88,7 +88,7 @@ class MultilevelPosterior(Grouped, LinearPosterior, ABC):
     def coefficients(self) -> ScaleMixture:
         """The population's."""
         weights = self.setup.weights
-        mixture = self.nodes.linear(self._ungrouped(weights.to_raw))
+        mixture = self.nodes.linear(self._ungrouped(np.asarray(weights.to_raw)))
         return replace(mixture, loc=mixture.loc + weights.coefficients(np.zeros(len(weights.names))))
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:

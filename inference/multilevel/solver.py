@@ -12,6 +12,7 @@ from ...tables.errors import PosterityError
 from ...tables.rows import Rows
 from ..posterior import POINT_METHODS, Posterior, Request
 from ..sampling.metropolis import Untrusted
+from ..sampling.threads import one_pool
 from .base import MultilevelPosterior, obstacle
 from .exact import GridPosterior, PointPosterior
 from .grid import ScaleGrid, fits_grid
@@ -22,6 +23,7 @@ from .summary import GroupSummary
 _MOST_CHAIN_PARAMETERS = 40  # Past this no independent proposal is ever accepted.
 
 
+@one_pool()
 def solve(model: Multilevel, rows: Rows, request: Request) -> Posterior:
     setup = model.bind(rows)
     main = max(range(len(setup.effects.groupings)), key=lambda k: math.prod(setup.effects.shape(k)))

@@ -40,7 +40,8 @@ class Layout:
         """Of any run of the rows. The population's basis may be too large to hold for all of them."""
         codes, values = [grouping.codes(table) for grouping in setup.effects.groupings], setup.design.values(table)
         groups = cls(np.empty((len(table), 0)), codes, [setup.effects.basis(k, table) for k in range(len(codes))])
-        return lambda rows: replace(groups[rows], basis=setup.design.matrix(values, rows) @ setup.weights.to_working)
+        design, to_working = setup.design, setup.weights.to_working
+        return lambda rows: replace(groups[rows], basis=np.asarray(design.matrix(values, rows) @ to_working))
 
     def __len__(self) -> int:
         return len(self.basis)

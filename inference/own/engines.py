@@ -107,7 +107,7 @@ def _peak(anatomy: Anatomy, method: str, near: Draws | None = None) -> tuple[Com
     mode = find_mode(log_density, start, steps=100 if near is None else 25)
     # A climb towards infinity or a boundary also ends where the slope is nil, but the density does not fall beyond.
     with np.errstate(all="ignore"):
-        around = log_density(mode.centre + np.vstack([mode.root.T, -mode.root.T]))
+        around = log_density(mode.centre + mode.probes())
     if not mode.converged or (around > mode.height - 0.02).any():
         raise NotAvailable(
             f"There is no {what}: the density has no single smooth peak, as happens with separated classes, redundant "

@@ -17,7 +17,7 @@ class Interpolation:
     def __init__(self, space: Space, likelihood: StudentNoise) -> None:
         self.space, self.likelihood = space, likelihood
         self.sds = space.weights.sds(space.stated(space.weights.alpha, {"z": np.zeros(1)})[0])
-        self.spanned, self.triangle = np.linalg.qr((likelihood.basis * self.sds).T)
+        self.spanned, self.triangle = np.linalg.qr((np.asarray(likelihood.basis) * self.sds).T)
 
     @staticmethod
     def suits(space: Space, rank: int, count: int) -> bool:

@@ -1,6 +1,7 @@
 """The posterior of a regression with Student-t noise."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaln, stdtr
@@ -59,7 +60,7 @@ class RobustPosterior(SampledLinear):
             if self.tails.is_learnt and abs(mode.centre[-1]) > math.log(_MOST_NU):
                 end = np.append(mode.centre[:-1], math.copysign(math.log(_MOST_NU), mode.centre[-1]))
                 mode = problem.climb(end, [len(end) - 1])
-                mode.root[:, -1] = 0.0
+                mode = replace(mode, root=mode.root * (np.arange(len(end)) < len(end) - 1))
             sigma = self.sigmas(problem.space.values(mode.centre[None]))[0]
             found += [mode] if mode.converged and sigma > 1e-10 * self.setup.spread else []
         if not found:

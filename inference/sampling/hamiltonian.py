@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...tables.progress import progress
+from ...tables.spiked import Spiked, row_norms, solve, spanning
 from .convergence import CHAINS, Convergence, chain_length
 from .laplace import Ellipsoid, LogDensity
 from .threads import one_thread
@@ -25,6 +26,7 @@ _MOST_ROUNDS = 10
 _MOST_LEAPS = 256
 _MOST_GRADIENTS = 1_500_000  # Once this many are spent, a run is not lengthened.
 _MOST_STRIDE = 8
+_PRIOR_MOVES = 5  # What the metric so far counts for, beside the points that reshape it.
 _DIVERGENT = 1000.0  # An error in the energy, as in NUTS.
 
 
@@ -121,19 +123,23 @@ class _Walkers:
         That minimises the Fisher divergence from a standard Gaussian. Where the posterior is Gaussian already, each
         force mirrors its point, so their sampling noise cancels and few are needed.
         """
-        standard = np.linalg.solve(self.root, (points - points.mean(axis=0)).T).T
+        standard = solve(self.root, (points - points.mean(axis=0)).T).T
         pulls = (forces - forces.mean(axis=0)) @ self.root
         if not np.isfinite(pulls).all():
             return math.inf
-        span = np.linalg.qr(np.vstack([standard, pulls]).T)[0]  # Other directions keep the metric that they have.
-        spread, stiffness = (_shrunk_scatter(each @ span) for each in (standard, pulls))
-        lower = np.linalg.cholesky(stiffness)
-        values, vectors = np.linalg.eigh(lower.T @ spread @ lower)
-        half = np.linalg.solve(lower.T, vectors * values**0.25)
-        change = np.linalg.cholesky(half @ half.T)
-        before = np.linalg.norm(self.root, axis=1)
-        self.root = self.root + (self.root @ span) @ (change - np.eye(len(change))) @ span.T
-        speeds = np.linalg.norm(self.root, axis=1)
+        before = row_norms(self.root)
+        if isinstance(self.root, Spiked):  # It keeps that form: each axis is stretched, and its few directions turned.
+            stretch = (
+                (np.vecdot(standard.T, standard.T) + _PRIOR_MOVES) / (np.vecdot(pulls.T, pulls.T) + _PRIOR_MOVES)
+            ) ** 0.25
+            root, standard, pulls = self.root * stretch, standard / stretch, pulls * stretch
+            span = spanning(root.right.T)
+            change = _turn(standard @ span, pulls @ span)
+            self.root = Spiked(root.entries, root.left @ (root.right @ span) + (root @ span) @ change, span.T)
+        else:
+            span = np.linalg.qr(np.vstack([standard, pulls]).T)[0]  # Other directions keep the metric that they have.
+            self.root = self.root + (self.root @ span) @ _turn(standard @ span, pulls @ span) @ span.T
+        speeds = row_norms(self.root)
         # A quarter of the period of the slowest parameters, passing over those that only noise makes look slow.
         self.duration = math.pi / 2 * float(np.quantile(points.std(axis=0) / speeds, 0.9))
         return float(np.sqrt(np.mean(np.log(speeds / before) ** 2)))
@@ -170,10 +176,18 @@ class _Walkers:
         }
 
 
+def _turn(standard: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """What to add to the identity for a root under which centred points and their forces spread alike."""
+    lower = np.linalg.cholesky(_shrunk_scatter(pulls))
+    values, vectors = np.linalg.eigh(lower.T @ _shrunk_scatter(standard) @ lower)
+    half = np.linalg.solve(lower.T, vectors * values**0.25)
+    return np.linalg.cholesky(half @ half.T) - np.eye(len(half))
+
+
 def _shrunk_scatter(values: np.ndarray) -> np.ndarray:
     """The covariance of centred rows, pulled towards the identity as far as they are few for their width."""
     count, width = values.shape
-    weight = 5 + width / 2
+    weight = _PRIOR_MOVES + width / 2
     return (values.T @ values + weight * np.eye(width)) / (count + weight)
 
 

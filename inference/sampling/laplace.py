@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from ...models.families import LOG_2PI
+from ...tables.spiked import Spiked, Square, log_determinant, solve, stretched
 from .threads import one_thread
 
 LogDensity = Callable[[np.ndarray], np.ndarray]  # Points x dimensions to one value per point; -inf where impossible.
-Derivatives = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # One point to the gradient and minus the Hessian.
+Derivatives = Callable[[np.ndarray], tuple[np.ndarray, Square]]  # One point to the gradient and minus the Hessian.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +20,11 @@ class Ellipsoid:
     """A centre, and a square root of a covariance: x = centre + root @ u makes u standard."""
 
     centre: np.ndarray
-    root: np.ndarray
+    root: Square
 
     @property
     def log_volume(self) -> float:
-        return float(np.linalg.slogdet(self.root)[1])
+        return log_determinant(self.root)
 
     def draw(self, count: int, rng: np.random.Generator, nu: float = math.inf) -> tuple[np.ndarray, np.ndarray]:
         """Points from the Gaussian, or from a Student-t of `nu` degrees of freedom, and the log density of each."""
@@ -33,7 +34,16 @@ class Ellipsoid:
         return self.centre + standard @ self.root.T, self._standard_log_density(standard, nu)
 
     def log_density(self, points: np.ndarray, nu: float = math.inf) -> np.ndarray:
-        return self._standard_log_density(np.linalg.solve(self.root, (points - self.centre).T).T, nu)
+        return self._standard_log_density(self.standardised(points), nu)
+
+    def probes(self) -> np.ndarray:
+        """The steps of one sd each way along every axis."""
+        steps = np.asarray(self.root).T
+        return np.vstack([steps, -steps])
+
+    def standardised(self, points: np.ndarray) -> np.ndarray:
+        """u, for x along the last axis."""
+        return solve(self.root, (points - self.centre).T).T
 
     def _standard_log_density(self, standard: np.ndarray, nu: float) -> np.ndarray:
         size, squares = len(self.centre), np.einsum("ij,ij->i", standard, standard)
@@ -61,12 +71,13 @@ def find_mode(
     log_density: LogDensity, start: np.ndarray, derivatives: Derivatives | None = None, steps: int = 100
 ) -> Mode:
     """Climb by Newton's method. Without `derivatives` it takes differences, which suits a few dozen dimensions."""
-    point, root, converged = np.array(start, dtype=float), np.eye(len(start)), False
+    point, converged = np.array(start, dtype=float), False
+    root: Square = np.eye(len(start))
     with np.errstate(all="ignore"):
         height = float(log_density(point[None])[0])
         for _ in range(steps):
-            gradient, curvature = (derivatives or partial(_differences, log_density, root))(point)
-            if not (np.isfinite(gradient).all() and np.isfinite(curvature).all()):
+            gradient, curvature = (derivatives or partial(_differences, log_density, np.asarray(root)))(point)
+            if not (np.isfinite(gradient).all() and np.isfinite(curvature @ np.ones(len(point))).all()):
                 break
             root, is_peak = inverse_root(curvature)
             step = root @ (gradient @ root)
@@ -85,10 +96,13 @@ def find_mode(
     return Mode(point, root, height, converged)
 
 
-def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, bool]:
+def inverse_root(curvature: Square) -> tuple[Square, bool]:
     """A root of the inverse, and whether the matrix is positive definite. If not, its eigenvalues lose their signs."""
     from scipy.linalg.lapack import dpotrf, dtrtri
 
+    if isinstance(curvature, Spiked):
+        sizes, values, vectors, is_positive = curvature.eigen()
+        return stretched(Spiked.of(1 / sizes), vectors.T, np.maximum(abs(values), 1e-10) ** -0.5), is_positive
     lower, failed = dpotrf(curvature, lower=True)
     if not failed:
         return dtrtri(lower, lower=True)[0].T, True

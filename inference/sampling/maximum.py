@@ -34,7 +34,7 @@ def maximum_posterior(problem: Problem) -> Outcome:
         mode = _polished(plain, mode, held)
     elif not mode.converged:
         raise PosterityError("The posterior has no mode that could be found. Use method='auto' to sample it.")
-    root = mode.root.copy()
+    root = np.array(mode.root)
     root[:, held] = 0.0
     for slot in space.given:  # A kink has no curvature to give a standard error.
         if slot.prior.name == "Laplace" and (stated := slot.prior.numbers):

@@ -161,7 +161,7 @@ def efficiency_of(log_ratios: np.ndarray) -> float:
 def _matched(proposal: Ellipsoid, points: np.ndarray, weights: np.ndarray) -> Ellipsoid:
     """Move to the weighted mean, and towards the weighted covariance as far as it stands out from its own noise."""
     centre, size = weights @ points, points.shape[1]
-    standard = np.linalg.solve(proposal.root, (points - centre).T)
+    standard = replace(proposal, centre=centre).standardised(points).T
     change = (standard * weights) @ standard.T - np.eye(size)
     noise = math.sqrt(weights @ weights)
     change *= np.maximum(1 - 6 * noise**2 * (1 + np.eye(size)) / np.maximum(change**2, 1e-300), 0.0)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...tables.indexed import Matrix
 from ..distributions import ScaleMixture, log_sum_exp
 from .digests import Digests
 from .student import StudentTable, TabulatedMixture
@@ -35,14 +36,14 @@ class NoisyDraws:
         standard, root = np.linalg.qr((self.digests.values - self.digests.mean)[:, : self.width])
         return (standard * math.sqrt(count)).astype(np.float32), root / math.sqrt(count)
 
-    def curves(self, matrix: np.ndarray, tier: int = -1) -> np.ndarray:
+    def curves(self, matrix: Matrix, tier: int = -1) -> np.ndarray:
         return self.level + self.digests.tiers[tier][:, : self.width] @ matrix.T
 
-    def mixture(self, matrix: np.ndarray, tier: int = -1) -> ScaleMixture:
+    def mixture(self, matrix: Matrix, tier: int = -1) -> ScaleMixture:
         draws = self.digests.tiers[tier]
         return self._mixture(np.full((len(draws), 1), 1 / len(draws)), self.curves(matrix, tier), draws)
 
-    def offsets(self, q: float, matrix: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    def offsets(self, q: float, matrix: Matrix, spread: np.ndarray) -> np.ndarray:
         """Quantiles less the mean, at rows where the curve's sd is a small share, `spread`, of the noise's.
 
         To the order that a digest keeps, a row then matters only through that share, and linearly through how its
@@ -79,7 +80,7 @@ class Curve:
     """The curve itself at rows of the working basis, as a `Distribution`."""
 
     draws: NoisyDraws
-    matrix: np.ndarray
+    matrix: Matrix
 
     @cached_property
     def sd(self) -> np.ndarray:

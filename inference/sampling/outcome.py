@@ -12,12 +12,13 @@ from scipy.special import ndtri
 
 from ...tables.errors import NotAvailable
 from ...tables.rows import Rows
+from ...tables.spiked import Square
 from ...tables.table import Table
 from ..posterior import POINT_METHODS, Draws, Evidence, LeftOut, Request, chains_for
 from .convergence import CHAINS
 from .doubts import approximate_only, warned
 from .evidence import importance
-from .laplace import LogDensity, Mode
+from .laplace import Ellipsoid, LogDensity, Mode
 from .metropolis import Chain
 from .posterior import SampledPosterior, trimmed
 from .psis import GOOD_K, smoothed_weights
@@ -48,9 +49,9 @@ def no_evidence(reason: str) -> Callable[[], Evidence]:
     return refuse
 
 
-def point_outcome(centre: np.ndarray, root: np.ndarray | None, as_draws: AsDraws, method: str, route: str) -> Outcome:
+def point_outcome(centre: np.ndarray, root: Square | None, as_draws: AsDraws, method: str, route: str) -> Outcome:
     """`root` is that of the inverse curvature, where there is one."""
-    probes = None if root is None else as_draws(centre + _PROBE * np.vstack([root.T, -root.T]), 1)
+    probes = None if root is None else as_draws(centre + _PROBE * Ellipsoid(centre, root).probes(), 1)
     reason = f"A fit by {method!r} is a point estimate, and has no log evidence. Fit with method='auto'."
     return Outcome(as_draws(centre[None], 1), method, route, no_evidence(reason), probes=probes)
 

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ...models.scales import Scale
+from ...tables.indexed import Matrix
+from ...tables.spiked import Square, axes, moved, plus_diagonal, plus_product
 from .laplace import Mode, find_mode, inverse_root
 from .metropolis import Tailored
 from .space import Slot, Space, Values
@@ -38,7 +40,7 @@ class Likelihood(ABC):
         """The log likelihood of each of many draws."""
 
     @abstractmethod
-    def derivatives(self, theta: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, theta: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, Square]:
         """The gradient and minus the Hessian, by the flattened theta and then every scale as it is stated."""
 
     @abstractmethod
@@ -61,7 +63,7 @@ class Steerable(Likelihood, ABC):
     def slopes(self, theta: np.ndarray, scales: Sequence[np.ndarray]) -> np.ndarray:
         """Draws x the gradient that `derivatives` gives, to single precision."""
 
-    def margins(self) -> np.ndarray | None:
+    def margins(self) -> Matrix | None:
         """Rows x weights of linear functions of theta that it wants positive, where nothing may hold them down."""
         return None
 
@@ -114,31 +116,29 @@ class Problem:
             found[:, slot.at] += by_alpha[:, None] * slot.slopes(points[:, slot.at])[0]
         return found
 
-    def derivatives(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, point: np.ndarray) -> tuple[np.ndarray, Square]:
         """The gradient and minus the Hessian. They leave out how z depends on alpha, which is held while climbing."""
         space, scales = self.space, self.likelihood.scales
-        (theta, values), width, learnt = space.split(point[None]), space.weight_count, self._learnt
+        (theta, values), learnt = space.split(point[None]), self._learnt
         stated = [float(space.stated(scale, values)[0]) for scale in scales]
         slope, bend = self.likelihood.derivatives(theta[0], stated)
-        slope[:width], bend[:width] = space.pulled(slope[:width]), space.pulled(bend[:width])
-        bend[:, :width] = space.pulled(bend[:, :width].T).T
-        gradient, curvature = np.zeros(space.size), np.zeros((space.size, space.size))
-        gradient[: len(learnt)], curvature[: len(learnt), : len(learnt)] = slope[learnt], bend[np.ix_(learnt, learnt)]
+        if space.outputs > 1:  # Such a likelihood has no scales.
+            slope, bend = space.pulled(slope), space.pulled(space.pulled(np.asarray(bend)).T)
+        gradient = np.pad(slope[learnt], (0, space.size - len(learnt)))
         first, second = np.ones(space.size), np.zeros(space.size)
         for slot in space.runs:
             first[slot.at], second[slot.at] = slot.slopes(point[slot.at])
-        curvature *= first * first[:, None]
-        gradient, diagonal = gradient * first, curvature.diagonal() - gradient * second
+        curvature = moved(bend, learnt, slice(len(learnt)), space.size) * first * first[:, None]
+        gradient, known, diagonal = gradient * first, curvature.diagonal(), -gradient * second
         if self.has_prior:
             sds = np.tile(space.weights.sds(space.stated(space.weights.alpha, values)[0]), space.outputs)
             gradient[: len(sds)] -= point[: len(sds)] / sds**2
             diagonal[: len(sds)] += sds**-2
             for slot in space.runs:
-                rise, fall = self._prior_derivatives(slot, point[slot.at], diagonal[slot.at])
+                rise, fall = self._prior_derivatives(slot, point[slot.at], known[slot.at] + diagonal[slot.at])
                 gradient[slot.at] += rise
                 diagonal[slot.at] += fall
-        np.fill_diagonal(curvature, diagonal)
-        return gradient, curvature
+        return gradient, plus_diagonal(curvature, diagonal)
 
     def towards_mean(self, mode: Mode) -> Mode:
         """The same Gaussian, moved by the first correction that a skew makes to the mean.
@@ -148,7 +148,7 @@ class Problem:
         if not mode.converged or not isinstance(self.likelihood, Steerable):
             return mode
         with np.errstate(all="ignore"):
-            points = mode.centre + np.vstack([mode.root.T, -mode.root.T])
+            points = mode.centre + mode.probes()
             parts = np.array_split(points, -(-len(points) // 64))
             step = np.vstack([self.force(each) for each in parts]).sum(axis=0) / 2 @ mode.root
         return replace(mode, centre=mode.centre + mode.root @ step) if step @ step < len(step) else mode
@@ -175,15 +175,13 @@ class Problem:
 
     def climb(self, start: np.ndarray, held: Sequence[int] = ()) -> Mode:
         """The nearest mode, with some coordinates held. Those have a root of 1 and no slope."""
-        held = list(held)
+        is_held = np.isin(np.arange(len(start)), held)
 
-        def derivatives(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            gradient, curvature = self.derivatives(point)
-            gradient[held], curvature[held], curvature[:, held] = 0.0, 0.0, 0.0
-            curvature[held, held] = 1.0
-            return gradient, curvature
+        def derivatives(point: np.ndarray) -> tuple[np.ndarray, Square]:
+            (gradient, curvature), free = self.derivatives(point), np.flatnonzero(~is_held)
+            return np.where(is_held, 0.0, gradient), plus_diagonal(moved(curvature, free, free, len(point)), is_held)
 
-        return find_mode(self.log_density, start, derivatives)
+        return find_mode(self.log_density, start, derivatives if is_held.any() else self.derivatives)
 
     def starts(self) -> list[np.ndarray]:
         """Where the data point, and also where any heavy-tailed priors do, as that can be a second peak."""
@@ -244,7 +242,7 @@ class Problem:
 
         It stops early on reaching a peak that is `known`.
         """
-        mode, slopes = self.climb(start, outer), dict(zip(outer, np.eye(len(start))[outer], strict=True))
+        mode, slopes = self.climb(start, outer), dict(zip(outer, axes(len(start), outer).T, strict=True))
         steps = dict.fromkeys(outer, 0.3 / math.sqrt(max(self.likelihood.count - self.space.size, 1)))
         if slot := self.space.slots.get("alpha"):
             steps[slot.at.start] = 0.3  # More rows do not narrow it.
@@ -267,18 +265,20 @@ class Problem:
                 break
             if reached := _holding([each for each in known if each.converged], mode.centre):
                 return reached
-        root = mode.root.copy()
-        for at, column in columns.items():
-            root[:, at] = column
+        held = axes(len(start), outer)
+        root = plus_product(mode.root, np.column_stack([columns[at] for at in outer]) - held, held.T)
         return Mode(mode.centre, root, mode.height, mode.converged and is_settled)
 
 
 def _holding(peaks: list[Mode], point: np.ndarray) -> Mode | None:
     """The first peak that has the point within one sd."""
-    return next((each for each in peaks if np.linalg.norm(np.linalg.solve(each.root, point - each.centre)) <= 1), None)
+    return next((each for each in peaks if np.linalg.norm(each.standardised(point)) <= 1), None)
 
 
-def ridge(gram: np.ndarray, cross: np.ndarray) -> np.ndarray:
-    """Least squares from sums of products, good enough for a start even where the columns are collinear."""
-    root = inverse_root(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))[0]
+def ridge(gram: Square, cross: np.ndarray) -> np.ndarray:
+    """Least squares from sums of products, good enough for a start even where the columns are collinear.
+
+    It may overwrite `gram`.
+    """
+    root = inverse_root(plus_diagonal(gram, 1e-9 * gram.diagonal() + (gram.diagonal() == 0)))[0]
     return root @ (cross @ root)

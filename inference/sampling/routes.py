@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...tables.errors import NotAvailable, counted
+from ...tables.spiked import Square, row_norms
 from ..posterior import Request
 from .convergence import CHAINS, MOST_R_HAT_FOR_EVIDENCE
 from .doubts import unreliable, warned
@@ -139,7 +140,7 @@ class _CubeRoots:
         return heights
 
     def mode(self, mode: Mode) -> Mode:
-        centre, root = mode.centre.copy(), mode.root.copy()
+        centre, root = mode.centre.copy(), np.array(mode.root)
         centre[self.at] = np.exp(centre[self.at] / 3)
         root[self.at] *= centre[self.at, None] / 3
         return Mode(centre, root, mode.height + float(np.log(3 / centre[self.at]).sum()), mode.converged)
@@ -168,7 +169,7 @@ def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Mode
     peaks = _weighty(peaks)
     mode, is_split = peaks[0], len(peaks) > 1 and not problem.space.is_hierarchical
     shapes = {name: each.shape[1:] for name, each in problem.space.values(mode.centre[None]).items()}
-    whitening = Whitening(mode.centre, _tamed(problem, mode), tuple(shapes), tuple(shapes.values()))
+    whitening = Whitening(mode.centre, np.asarray(_tamed(problem, mode)), tuple(shapes), tuple(shapes.values()))
     starts = np.array([each.centre for each in peaks]) if is_split else None
     run = run_nuts(model, request, whitening=whitening, starts=starts, warn=False)
     find = partial(run.evidence, request.rng("evidence"))
@@ -181,7 +182,7 @@ def _on_every_peak(outcome: Outcome, points: np.ndarray, peaks: list[Mode]) -> O
     """The same outcome, with a doubt if no draw is nearest to one of the peaks."""
     if outcome.notes or len(peaks) == 1:
         return outcome
-    distances = [np.linalg.norm(np.linalg.solve(peak.root, (points - peak.centre).T), axis=0) for peak in peaks]
+    distances = [row_norms(peak.standardised(points)) for peak in peaks]
     if len(np.unique(np.argmin(distances, axis=0))) == len(peaks):
         return outcome
     advice = "Look for a cluster of outliers, or for a prior that conflicts with the data."
@@ -189,8 +190,7 @@ def _on_every_peak(outcome: Outcome, points: np.ndarray, peaks: list[Mode]) -> O
     return replace(outcome, evidence=_FAILED, notes=(note,))
 
 
-def _tamed(problem: Problem, mode: Mode) -> np.ndarray:
+def _tamed(problem: Problem, mode: Mode) -> Square:
     """The mode's root, with no scale so loose that a chain would start many orders of magnitude away."""
-    root, width = mode.root.copy(), problem.space.weight_count
-    root[width:] /= np.maximum(np.linalg.norm(root[width:], axis=1, keepdims=True), 1.0)
-    return root
+    is_scale = np.arange(problem.space.size) >= problem.space.weight_count
+    return mode.root * (1 / np.maximum(row_norms(mode.root) * is_scale, 1.0))[:, None]

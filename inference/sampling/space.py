@@ -15,6 +15,7 @@ from ...models.priors import Prior
 from ...models.scales import Scale
 from ...models.weights import WEAK_SD, Weights, contrasts
 from ...tables.errors import NotAvailable
+from ...tables.spiked import row_norms
 from ..posterior import Draws
 
 Values = Mapping[str, np.ndarray]  # Draws of PyMC's variables, by name.
@@ -186,5 +187,5 @@ class Space:
     @cached_property
     def reaches(self) -> np.ndarray:
         """For each coordinate of the weights, a weak scale. A given coefficient's is in its own units."""
-        given = WEAK_SD / np.linalg.norm(self.weights.to_working[:, self.common :], axis=0)
+        given = WEAK_SD / row_norms(self.weights.to_working.T)[self.common :]
         return np.append(np.full(self.outputs * self.common, WEAK_SD), np.repeat(given, self.outputs))

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ...tables.indexed import Matrix
 from .threads import added_in_halves
 
 _BLOCK_VALUES = 2**16
@@ -12,7 +13,7 @@ _GROUP = 32
 
 
 def sum_log1p(
-    matrix: np.ndarray,
+    matrix: Matrix,
     columns: np.ndarray,
     outputs: int,
     term: Callable[..., np.ndarray],
@@ -31,7 +32,7 @@ def sum_log1p(
 
 
 def _over_rows(
-    matrix: np.ndarray,
+    matrix: Matrix,
     columns: np.ndarray,
     outputs: int,
     term: Callable[..., np.ndarray],
@@ -41,12 +42,11 @@ def _over_rows(
     step = max(_BLOCK_VALUES // columns.shape[1] // _GROUP, 1) * _GROUP
     whole, total = len(matrix) - len(matrix) % _GROUP, np.zeros(draws)
     edges = [*range(0, whole, step), whole, len(matrix)]
-    space = np.empty((min(step, len(matrix)), columns.shape[1]))
     with np.errstate(over="ignore", invalid="ignore"):
         for start, stop in pairwise(edges):
             if start == stop:
                 continue
-            terms = np.matmul(matrix[start:stop], columns, out=space[: stop - start])
+            terms = matrix[start:stop] @ columns
             term(terms, out=terms)
             factors = terms.reshape(-1, outputs, draws).sum(axis=1) if outputs > 1 else terms
             factors += 1.0

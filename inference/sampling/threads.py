@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ _SHARED_VALUES = 2**20  # Those from which a second thread pays for itself.
 def one_thread() -> Iterator[None]:
     """A context or a decorator."""
     with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+@contextmanager
+def one_pool() -> Iterator[None]:
+    """Likewise, for SciPy's BLAS alone. Its threads and NumPy's otherwise wait on each other, up to 0.1 s a call."""
+    with _scipy_controller().limit(limits=1):
         yield
 
 
@@ -38,3 +46,9 @@ def _controller() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+@cache
+def _scipy_controller() -> Any:
+    paths = [each["filepath"] for each in _controller().info()]
+    return _controller().select(filepath=[path for path in paths if Path(path).parent.name == "scipy.libs"])

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ...tables.indexed import Matrix
+from ...tables.spiked import plus_product, row_norms
 from .laplace import Ellipsoid
 
 _LOOSE = 6.0  # The sd past which a margin is left to the prior.
@@ -27,13 +29,15 @@ class Walls:
     rough: Ellipsoid
 
     @classmethod
-    def of(cls, rough: Ellipsoid, margins: np.ndarray) -> "Walls":
+    def of(cls, rough: Ellipsoid, margins: Matrix) -> "Walls":
         """From rows x dimensions of linear functions that the likelihood wants positive, and not much more."""
         whitened = margins @ rough.root
-        sds = np.linalg.norm(whitened, axis=1)
+        sds = row_norms(whitened)
         loose = np.flatnonzero((sds > _LOOSE) & (margins @ rough.centre > 0))
-        groups = _parallel(whitened[loose] / sds[loose, None])
-        distances = np.reshape([margins[loose[each]].mean(axis=0) for each in groups], (-1, len(rough.centre)))
+        groups = _parallel(np.asarray(whitened[loose]) / sds[loose, None])
+        distances = np.reshape(
+            [np.asarray(margins[loose[each]]).mean(axis=0) for each in groups], (-1, len(rough.centre))
+        )
         sds = np.linalg.norm(distances @ rough.root, axis=1)
         # Each distance must be free to move alone, or the Jacobian would not be a product over the walls.
         if np.linalg.matrix_rank(distances @ rough.root / sds[:, None], tol=_APART) < len(sds):
@@ -41,7 +45,7 @@ class Walls:
         whitened = distances @ rough.root
         moves = np.linalg.pinv(whitened).T @ rough.root.T
         centre = rough.centre + (np.log(2 * sds) - distances @ rough.centre) @ moves
-        return cls(distances, moves, Ellipsoid(centre, rough.root + moves.T * (1 / sds - 1) @ whitened))
+        return cls(distances, moves, Ellipsoid(centre, plus_product(rough.root, moves.T * (1 / sds - 1), whitened)))
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         return positions + np.exp(positions @ self.distances.T) @ self.moves

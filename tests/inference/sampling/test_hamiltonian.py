@@ -73,9 +73,7 @@ def test_the_force_is_the_gradient(simulated, model):
     problem = fit.posterior.problem(fit.rows.table)
     mode = problem.peaks()[0]
     points = mode.draw(3, np.random.default_rng(0))[0]
-    rises = [
-        problem.log_density(at + 1e-2 * mode.root.T) - problem.log_density(at - 1e-2 * mode.root.T) for at in points
-    ]
+    rises = [np.subtract(*np.split(problem.log_density(at + 1e-2 * mode.probes()), 2)) for at in points]
     np.testing.assert_allclose(problem.force(points) @ mode.root, np.array(rises) / 2e-2, atol=2e-3)
 
 
