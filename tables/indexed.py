@@ -48,8 +48,12 @@ class Indexed:
             plain = np.hstack([self.plain, self._picked(other.left)])
             mixing = np.vstack([self.mixing @ other, other.right])
             return Indexed(plain, mixing, self.columns, self._picked(other.entries))
+        return self.times(other, self.mixing @ other)
+
+    def times(self, other: np.ndarray, mixed: np.ndarray) -> np.ndarray:
+        """self @ other, given mixing @ other."""
         product = self._picked(other)
-        product += self.plain @ (self.mixing @ other)
+        product += self.plain @ mixed
         return product
 
     def __rmatmul__(self, other: np.ndarray) -> np.ndarray:
@@ -124,6 +128,21 @@ class _Transposed:
 
 
 type Matrix = np.ndarray | Indexed
+
+
+class Multiplier:
+    """Columns by which many small blocks of one matrix are multiplied. What indexed blocks share is found once."""
+
+    def __init__(self, columns: np.ndarray) -> None:
+        self.columns = columns
+        self._shared: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def __call__(self, matrix: Matrix) -> np.ndarray:
+        if not isinstance(matrix, Indexed):
+            return matrix @ self.columns
+        if not (shared := self._shared) or shared[0] is not matrix.mixing:
+            shared = self._shared = matrix.mixing, np.ascontiguousarray(self.columns), matrix.mixing @ self.columns
+        return matrix.times(*shared[1:])
 
 
 def by_row(matrix: Matrix) -> Matrix:

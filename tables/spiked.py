@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 _ROUNDING = 1e-15
+_BLOCK_VALUES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,9 @@ class Spiked:
     @property
     def T(self) -> "Spiked":
         return Spiked(self.entries, self.right.T, self.left.T)
+
+    def astype(self, dtype: type) -> "Spiked":
+        return Spiked(self.entries.astype(dtype), self.left.astype(dtype), self.right.astype(dtype))
 
     def diagonal(self) -> np.ndarray:
         return self.entries + np.vecdot(self.left, self.right.T)
@@ -66,7 +70,10 @@ class Spiked:
 
     def __rmatmul__(self, other: np.ndarray) -> np.ndarray:
         product = (other @ self.left) @ self.right
-        product += other * self.entries
+        total, rows = np.atleast_2d(product, other)
+        step = max(_BLOCK_VALUES * len(rows) // max(rows.size, 1), 1)
+        for start in range(0, len(rows), step):  # A temporary as large as all the draws costs more than the sum.
+            total[start : start + step] += rows[start : start + step] * self.entries
         return product
 
     def eigen(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:

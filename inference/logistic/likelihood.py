@@ -155,3 +155,6 @@ class SteerableSoftmax(Softmax, Steerable):
 
     def margins(self) -> Matrix | None:
         return self.basis * (2 * self.indicators - 1) if self.outputs == 1 and self.is_separated else None
+
+    def few_rows(self) -> np.ndarray | None:
+        return np.asarray(self.basis) if self.count < self.basis.shape[1] else None

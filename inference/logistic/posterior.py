@@ -10,7 +10,7 @@ from ...models.base import Model
 from ...models.logistic import LogisticSetup
 from ...tables.errors import NotAvailable, PosterityError, listed
 from ...tables.evaluation import labels_of
-from ...tables.indexed import Matrix, by_row
+from ...tables.indexed import Matrix, Multiplier, by_row
 from ...tables.spiked import row_norms
 from ...tables.survey import label_text
 from ...tables.table import Table
@@ -95,11 +95,10 @@ class LogisticPosterior(WeightedPosterior):
         basis, codes, theta = self.setup.basis(table), self.setup.codes(table), self.space.theta(draws.values)
         columns = np.ascontiguousarray(theta.T).reshape(theta.shape[2], -1)
         found, step = np.empty((len(table), len(draws))), max(_BLOCK_VALUES // 4 // columns.shape[1], 1)
+        logits = Multiplier(columns)
         for start in range(0, len(table), step):
             rows = slice(start, start + step)
-            found[rows] = own_log_proba(
-                (basis[rows] @ columns).reshape(-1, self.space.outputs, len(draws)), codes[rows]
-            )
+            found[rows] = own_log_proba(logits(basis[rows]).reshape(-1, self.space.outputs, len(draws)), codes[rows])
         return found.T
 
     def conditionals(self, table: Table, draws: Draws) -> dict[str, np.ndarray]:
@@ -134,10 +133,11 @@ class LogisticPosterior(WeightedPosterior):
         return Digests(working.reshape(len(working), -1))
 
     @cached_property
-    def _columns(self) -> list[np.ndarray]:
-        """Each tier as weights x (outputs x draws)."""
+    def _logits(self) -> list[Multiplier]:
+        """By each tier, as weights x (outputs x draws)."""
         shape = (-1, self.space.outputs, len(self.setup.weights.names))
-        return [np.ascontiguousarray(tier.reshape(shape).T).reshape(shape[2], -1) for tier in self._digests.tiers]
+        turned = (np.ascontiguousarray(tier.reshape(shape).T) for tier in self._digests.tiers)
+        return [Multiplier(each.reshape(shape[2], -1)) for each in turned]
 
     @cached_property
     def _roots(self) -> list[np.ndarray]:
@@ -153,7 +153,7 @@ class LogisticPosterior(WeightedPosterior):
             spread = np.max([row_norms(matrix @ root) for root in self._roots], axis=0)
 
         def compute(tier: int, rows: np.ndarray) -> np.ndarray:
-            logits = matrix[rows] @ self._columns[tier]
+            logits = self._logits[tier](matrix[rows])
             return mean_log_proba(logits.reshape(len(rows), outputs, len(digests.tiers[tier])))
 
         return digests.by_spread(spread, compute, outputs)

@@ -15,6 +15,7 @@ from .prior import draw_given, log_prior
 
 _WARM_UP = 100
 _JUMP_EVERY = 8
+_MOST_FORKS = 8
 _WANTED_ESS = 1200  # R-hat over many short chains passes only well above the least ESS.
 # Work is counted in values touched, so that a seed gives the same draws on any machine.
 _SWEEP_OVERHEAD, _MOST_WORK = 100_000, 4e9
@@ -28,8 +29,9 @@ def run_gibbs(
     # Half the chains start in the lesser modes, so that R-hat shows if they cannot leave.
     at = modes[np.where(np.arange(chains) % 2, 0, np.arange(1, chains + 1) // 2 % len(modes))]
     states = _walk(charts, advance(charts, at, 1, _WARM_UP, rng), length, 1, rng)
-    sweep = _SWEEP_OVERHEAD + chains * setup.components * points.shape[1] * (len(points) + 4)
-    stride, most = 1, int(_MOST_WORK / (sweep * length))
+    work = chains * setup.components * points.shape[1] * (len(points) + 4)
+    stride, most = 1, int(_MOST_WORK / ((_SWEEP_OVERHEAD + work) * length))
+    forks = min(max(_SWEEP_OVERHEAD // work, 1), _MOST_FORKS)
     while True:
         draws = _by_chain(states)
         draws = draws.permuted(matched(draws, modes[:1])[0])
@@ -38,7 +40,17 @@ def run_gibbs(
         if not found.faults or times < 2:
             return draws, found
         states, stride = states[::-times][::-1], stride * times
-        states += _walk(charts, states[-1], length - len(states), stride, rng)
+        states += _continued(charts, states, length - len(states), stride, forks, rng)
+
+
+def _continued(
+    charts: Sequence[Chart], states: list[Components], length: int, stride: int, forks: int, rng: np.random.Generator
+) -> list[Components]:
+    """Further states. On few rows a sweep is mostly overhead, so each chain goes on from several of its own states
+    at once, and those runs are laid end to end. The chains stay independent, as R-hat needs."""
+    starts, chains = states[:: -max(len(states) // forks, 1)][:forks], len(states[0])
+    walked = _walk(charts, Components.joined(starts), -(-length // len(starts)), stride, rng)
+    return [state[at * chains : (at + 1) * chains] for at in range(len(starts)) for state in walked][:length]
 
 
 def advance(charts: Sequence[Chart], at: Components, length: int, stride: int, rng: np.random.Generator) -> Components:

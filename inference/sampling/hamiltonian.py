@@ -47,7 +47,7 @@ def run_walkers(log_density: LogDensity, force: Force, walls: Walls, count: int,
     with np.errstate(all="ignore"):
         walkers = _Walkers(
             lambda at: log_density(walls.points(at)) + walls.log_jacobian(at),
-            lambda at: walls.pulled(at, force(walls.points(at))),
+            lambda at: walls.pulled(at, force),
             walls.rough,
             rng,
         )
@@ -151,12 +151,13 @@ class _Walkers:
         steps = min(self.step, duration / leaps * 1.1) * self.rng.uniform(0.7, 1.1, (WALKERS, 1))
         momenta = self.rng.standard_normal(self.points.shape)
         before = 0.5 * np.vecdot(momenta, momenta) - self.heights
-        points, forces = self.points, self.forces
+        # In single precision each half step is still a shear that undoes itself, so rounding cannot bias the chain.
+        points, forces, root = self.points, self.forces, self.root.astype(np.float32)
         for leap in range(leaps):
-            momenta += (steps if leap else steps / 2) * (forces @ self.root)
-            points = points + (steps * momenta) @ self.root.T
+            momenta += (steps if leap else steps / 2) * (forces.astype(np.float32) @ root)
+            points = points + steps * (momenta.astype(np.float32) @ root.T)
             forces = self.force(points)
-        momenta += steps / 2 * (forces @ self.root)
+        momenta += steps / 2 * (forces.astype(np.float32) @ root)
         heights = self.log_density(points)
         after = 0.5 * np.vecdot(momenta, momenta) - heights
         error = np.where(np.isfinite(after), after - before, np.inf)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...tables.indexed import Matrix
+from ...tables.indexed import Indexed, Matrix, Multiplier
 from ..distributions import ScaleMixture, log_sum_exp
 from .digests import Digests
 from .student import StudentTable, TabulatedMixture
@@ -23,6 +23,7 @@ class NoisyDraws:
         self.level, self.sigma, self.nu, self.width = level, sigma, nu, weights.shape[1]
         self.digests = Digests(np.column_stack([weights, np.log(sigma), *([] if nu is None else [np.log(nu)])]))
         self.typical_sigma = math.exp(self.digests.mean[self.width])
+        self._products = [Multiplier(tier[:, : self.width].T) for tier in self.digests.tiers]
         self._expansions: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     @cached_property
@@ -37,7 +38,8 @@ class NoisyDraws:
         return (standard * math.sqrt(count)).astype(np.float32), root / math.sqrt(count)
 
     def curves(self, matrix: Matrix, tier: int = -1) -> np.ndarray:
-        return self.level + self.digests.tiers[tier][:, : self.width] @ matrix.T
+        product = self._products[tier]
+        return self.level + (product(matrix).T if isinstance(matrix, Indexed) else product.columns.T @ matrix.T)
 
     def mixture(self, matrix: Matrix, tier: int = -1) -> ScaleMixture:
         draws = self.digests.tiers[tier]

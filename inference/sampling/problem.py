@@ -67,6 +67,10 @@ class Steerable(Likelihood, ABC):
         """Rows x weights of linear functions of theta that it wants positive, where nothing may hold them down."""
         return None
 
+    def few_rows(self) -> np.ndarray | None:
+        """The matrix that it multiplies theta by, if that has fewer rows than columns."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

@@ -21,6 +21,7 @@ from .metropolis import Untrusted, run_chain, run_tailored_chain
 from .outcome import Outcome, chain_outcome, laplace_outcome, no_evidence
 from .posterior import trimmed
 from .problem import ROWS_PER_PARAMETER, Problem, Steerable
+from .seen import walk_seen
 from .walls import Walls
 
 if TYPE_CHECKING:
@@ -149,9 +150,12 @@ class _CubeRoots:
 def _walked(problem: Problem, peaks: list[Mode], request: Request) -> Outcome:
     assert isinstance(problem.likelihood, Steerable)
     margins = None if problem.space.slots else problem.likelihood.margins()
-    rough = Ellipsoid(peaks[0].centre, _tamed(problem, peaks[0]))
-    walls = Walls.of(rough, np.zeros((0, problem.space.size)) if margins is None else margins)
-    walk = run_walkers(problem.log_density, problem.force, walls, request.draws, request.rng("hmc"))
+    margins = np.zeros((0, problem.space.size)) if margins is None else margins
+    rough, rng = Ellipsoid(peaks[0].centre, _tamed(problem, peaks[0])), request.rng("hmc")
+    if not problem.space.slots and (rows := problem.likelihood.few_rows()) is not None:
+        walk = walk_seen(problem, rows, rough, np.asarray(margins), request.draws, rng)
+    else:
+        walk = run_walkers(problem.log_density, problem.force, Walls.of(rough, margins), request.draws, rng)
     draws = trimmed(replace(problem.space.draws(walk.points, CHAINS), sample_stats=walk.sample_stats), request.draws)
     route = f"Hamiltonian Monte Carlo in {CHAINS} chains, each of {WALKERS // CHAINS} walkers."
     advice = "Ask for more draws, or try tighter priors, fewer terms or method='nuts'."

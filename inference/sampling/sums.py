@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...tables.indexed import Matrix
+from ...tables.indexed import Matrix, Multiplier
 from .threads import added_in_halves
 
 _BLOCK_VALUES = 2**16
@@ -41,17 +41,17 @@ def _over_rows(
     draws = columns.shape[1] // outputs
     step = max(_BLOCK_VALUES // columns.shape[1] // _GROUP, 1) * _GROUP
     whole, total = len(matrix) - len(matrix) % _GROUP, np.zeros(draws)
-    edges = [*range(0, whole, step), whole, len(matrix)]
+    edges, product = [*range(0, whole, step), whole, len(matrix)], Multiplier(columns)
     with np.errstate(over="ignore", invalid="ignore"):
         for start, stop in pairwise(edges):
             if start == stop:
                 continue
-            terms = matrix[start:stop] @ columns
+            terms = product(matrix[start:stop])
             term(terms, out=terms)
             factors = terms.reshape(-1, outputs, draws).sum(axis=1) if outputs > 1 else terms
             factors += 1.0
             found = np.log(factors.reshape(min(_GROUP, stop - start), -1, draws).prod(axis=0)).sum(axis=0)
             if not np.isfinite(found).all():
-                found = careful((matrix[start:stop] @ columns).reshape(-1, outputs, draws)).sum(axis=0)
+                found = careful(product(matrix[start:stop]).reshape(-1, outputs, draws)).sum(axis=0)
             total += found
     return total

@@ -4,6 +4,7 @@ A level whose rows all share one label is such a direction. Steps must be short 
 hundreds to cross the prior. Along u, where the distance from the wall is u + exp(u), the two have about one scale.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,10 +54,13 @@ class Walls:
     def log_jacobian(self, positions: np.ndarray) -> np.ndarray:
         return np.logaddexp(0, positions @ self.distances.T).sum(axis=1)
 
-    def pulled(self, positions: np.ndarray, forces: np.ndarray) -> np.ndarray:
-        """From the gradient of a log density at the points, that of the same density of the positions."""
-        along = positions @ self.distances.T
-        return forces + (forces @ self.moves.T * np.exp(along) + expit(along)) @ self.distances
+    def pulled(self, positions: np.ndarray, force: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """From the gradient of a log density of the points, that of the same density of the positions."""
+        if not len(self.distances):
+            return force(positions)
+        grown = np.exp(along := positions @ self.distances.T)
+        forces = force(positions + grown @ self.moves)
+        return forces + (forces @ self.moves.T * grown + expit(along)) @ self.distances
 
 
 def _parallel(directions: np.ndarray) -> list[np.ndarray]:
