@@ -133,7 +133,7 @@ class LogisticPosterior(WeightedPosterior):
         return Digests(working.reshape(len(working), -1))
 
     @cached_property
-    def _logits(self) -> list[Multiplier]:
+    def _products(self) -> list[Multiplier]:
         """By each tier, as weights x (outputs x draws)."""
         shape = (-1, self.space.outputs, len(self.setup.weights.names))
         turned = (np.ascontiguousarray(tier.reshape(shape).T) for tier in self._digests.tiers)
@@ -153,7 +153,7 @@ class LogisticPosterior(WeightedPosterior):
             spread = np.max([row_norms(matrix @ root) for root in self._roots], axis=0)
 
         def compute(tier: int, rows: np.ndarray) -> np.ndarray:
-            logits = self._logits[tier](matrix[rows])
+            logits = self._products[tier](matrix[rows])
             return mean_log_proba(logits.reshape(len(rows), outputs, len(digests.tiers[tier])))
 
         return digests.by_spread(spread, compute, outputs)

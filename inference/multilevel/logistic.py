@@ -1,9 +1,10 @@
-"""`Logistic` with group terms, by NUTS on its non-centred PyMC model."""
+"""`Logistic` with group terms, in non-centred coordinates: by walkers where they pass, or else by NUTS."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +13,7 @@ from ...models.base import Model
 from ...models.covariances import Values
 from ...models.groups import is_known, is_new
 from ...models.logistic import LogisticSetup
+from ...models.priors import Prior
 from ...tables.errors import NotAvailable, PosterityError
 from ...tables.rows import Rows
 from ...tables.survey import label_text
@@ -20,12 +22,16 @@ from ..classes import ClassPredictive
 from ..logistic.posterior import LogisticPosterior
 from ..logistic.probabilities import log_softmax, mean_log_proba, own_log_proba
 from ..posterior import Draws, Request, chains_for
+from ..sampling.doubts import warned
+from ..sampling.hamiltonian import run_walkers
+from ..sampling.outcome import Outcome, no_evidence
+from ..sampling.routes import walk_outcome
+from ..sampling.walls import Walls
 from .grouped import ADVICE, IMPROPER, Grouped
-
-if TYPE_CHECKING:
-    from ..sampling.nuts import Run
+from .joint import Joint
 
 _BLOCK_VALUES = 2**17
+_FEWEST_GROUPS = 8  # Fewer leave their sd so loose that walkers of one step size diverge.
 
 
 class GroupedLogistic(Grouped, LogisticPosterior):
@@ -46,20 +52,32 @@ class GroupedLogistic(Grouped, LogisticPosterior):
             )
         self.effects.require_room(request.draws)
         self.vet(self.problem(rows.table))
-        run = self._run(rows.table, request)
-        self.rows, self.seed, self.route = rows, request.seed, run.route
-        self.draws, self.notes = self.named(run.draws), (*self.notes, *run.notes)
-        try:
-            is_proper = self.setup.weights.is_proper and self.effects.is_proper
-            self.found_evidence = run.evidence(request.rng("evidence")) if is_proper else IMPROPER
-        except NotAvailable as reason:
-            self.found_evidence = str(reason)
+        outcome, is_proper = self._run(rows.table, request), self.setup.weights.is_proper and self.effects.is_proper
+        evidence = outcome.evidence if is_proper else no_evidence(IMPROPER)
+        self.rows, self.seed, notes = rows, request.seed, (*self.notes, *outcome.notes)
+        warned(*outcome.notes)
+        self.take(replace(outcome, draws=self.named(outcome.draws), evidence=evidence, notes=notes))
         return self
 
-    def _run(self, table: Table, request: Request, warn: bool = True) -> "Run":
+    def _run(self, table: Table, request: Request) -> Outcome:
+        if request.method == "auto" and self._can_walk and not (outcome := self._walked(table, request)).notes:
+            return outcome
         from ..sampling.nuts import run_nuts
 
-        return run_nuts(self.model.define(self.setup, table), request, target_accept=0.9, advice=ADVICE, warn=warn)
+        run = run_nuts(self.model.define(self.setup, table), request, target_accept=0.9, advice=ADVICE, warn=False)
+        return Outcome(run.draws, "nuts", run.route, partial(run.evidence, request.rng("evidence")), run.notes)
+
+    @property
+    def _can_walk(self) -> bool:
+        priors = [each.prior for each in self.effects.scales]
+        is_plain = not self.space.slots and not any(isinstance(p, Prior) and p.is_hierarchical for p in priors)
+        fewest = min(len(each.levels) for each in self.effects.groupings)
+        return is_plain and self.space.outputs == 1 and fewest >= _FEWEST_GROUPS
+
+    def _walked(self, table: Table, request: Request) -> Outcome:
+        joint = Joint(self.setup, self.space.fixed_sds, table)
+        walk = run_walkers(joint.log_density, joint.force, Walls.none(joint.rough()), request.draws, request.rng("hmc"))
+        return walk_outcome(walk, joint.log_density, lambda at, chains: Draws(joint.values(at), chains=chains), request)
 
     def named(self, draws: Draws) -> Draws:
         values, draws = self.effects.completed(draws.values), super().named(draws)
@@ -73,7 +91,7 @@ class GroupedLogistic(Grouped, LogisticPosterior):
 
     def draws_without(self, table: Table, position: int) -> Draws:
         rest = table.take(np.arange(len(table)) != position)
-        run = self._run(rest, Request("nuts", 2000, self.seed + 1 + position), warn=False)
+        run = self._run(rest, Request("nuts" if self.method == "nuts" else "auto", 2000, self.seed + 1 + position))
         if run.notes:
             raise NotAvailable(run.notes[0])
         return self.named(run.draws)
@@ -154,7 +172,13 @@ class GroupedLogistic(Grouped, LogisticPosterior):
         return super().log_top_prior(draws) + self.effects.log_top_prior(draws.values)
 
     def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
-        raise NotAvailable("This fit ran NUTS on the PyMC model itself, so it has no shortcut to certify.")
+        if self.method == "nuts":
+            raise NotAvailable("This fit ran NUTS on the PyMC model itself, so it has no shortcut to certify.")
+        assert self.rows is not None
+        joint = Joint(self.setup, self.space.fixed_sds, self.rows.table)
+        points = joint.rough().draw(count, rng)[0]
+        jacobians = joint.axes.log_slopes(points[:, joint.width :]).sum(axis=1) + np.log(joint.sds).sum()
+        return Draws(joint.values(points)), joint.log_density(points) - jacobians
 
     def effect_summary(self, number: int, prob: float) -> np.ndarray:
         effects = self.draws.values[f"u_{number}"]

@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit
 
 from ...models.covariances import Values
 from ...models.families import LOG_2PI
 from ...models.multilevel import MultilevelSetup
 from . import small
+from .axes import Axes
 from .blocks import Blocks
 from .first_look import directions, is_explained, perfect_fit, rough_fit
 from .summary import GroupSummary, group_counts
@@ -50,10 +50,9 @@ class Variances:
         return Variances(self.sigma[part], [each[part] for each in self.roots], *weights, flat=self.flat)  # type: ignore[misc]
 
 
-class Marginal:
-    """A *point* holds the learnt scales, each on its own axis, and then the logits of the partial correlations.
+class Marginal(Axes):
+    """The columns of `seen` and `unseen` are directions of theta; all are seen unless the weights outnumber the rows.
 
-    The columns of `seen` and `unseen` are directions of theta; all are seen unless the weights outnumber the rows.
     `flat` replaces the prior of every population weight by a flat one.
     """
 
@@ -61,7 +60,7 @@ class Marginal:
         self.setup, self.main, self.summary, self.flat = setup, main, summary, flat
         self.counts = group_counts(setup)
         others = [scale for scale in (setup.weights.alpha, setup.noise) if scale and scale.is_learnt]
-        self.scales, self.partials = [*setup.effects.scales, *others], setup.effects.partials
+        super().__init__([*setup.effects.scales, *others], setup.effects.partials)
         turn, self._is_seen = directions(setup)
         self.seen, self.unseen = turn[:, self._is_seen], turn[:, ~self._is_seen]
         self.centre, self.rough_sigma = rough_fit(setup, summary, self.seen)
@@ -76,30 +75,10 @@ class Marginal:
         """The same model on other rows."""
         return Marginal(self.setup, self.main, summary, self.flat)
 
-    def named(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        values = {scale.name: scale.value(axis) for scale, axis in zip(self.scales, points.T, strict=False)}
-        logits = points.T[len(self.scales) :]
-        return values | {each.name: expit(axis) for each, axis in zip(self.partials, logits, strict=True)}
-
-    def points(self, values: Values) -> np.ndarray:
-        axes = [scale.axis(values[scale.name]) for scale in self.scales]
-        return np.column_stack([*axes, *(logit(values[each.name]) for each in self.partials)])
-
-    def log_slopes(self, points: np.ndarray) -> np.ndarray:
-        """ln d value / d axis, for each coordinate of each point."""
-        slopes = [scale.log_slope(axis) for scale, axis in zip(self.scales, points.T, strict=False)]
-        return np.column_stack([*slopes, _log_slope(points[:, len(self.scales) :])])
-
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """ln p(t, point)."""
         total = self.log_likelihood(self.variances(self.named(points))) + self.log_prior(points)
         return np.where(np.isfinite(total), total, -np.inf)
-
-    def log_prior(self, points: np.ndarray) -> np.ndarray:
-        total = np.sum([scale.log_prior(axis) for scale, axis in zip(self.scales, points.T, strict=False)], axis=0)
-        for each, logits in zip(self.partials, points.T[len(self.scales) :], strict=True):
-            total += each.log_density(expit(logits)) + _log_slope(logits)
-        return total
 
     def variances(self, values: Values) -> Variances:
         weights, noise = self.setup.weights, self.setup.noise
@@ -249,7 +228,3 @@ class Marginal:
     def is_saturated(self) -> bool:
         """Whether there are weights and effects enough to fit every row."""
         return self.summary.count <= self.size + self.summary.rank
-
-
-def _log_slope(logits: np.ndarray) -> np.ndarray:
-    return -np.logaddexp(0, logits) - np.logaddexp(0, -logits)

@@ -134,8 +134,13 @@ class _Walkers:
             ) ** 0.25
             root, standard, pulls = self.root * stretch, standard / stretch, pulls * stretch
             span = spanning(root.right.T)
-            change = _turn(standard @ span, pulls @ span)
-            self.root = Spiked(root.entries, root.left @ (root.right @ span) + (root @ span) @ change, span.T)
+            few = standard @ span
+            # What a force does not cancel of its point shows how the other axes lean on those directions.
+            lean = np.linalg.solve(len(few) * _shrunk_scatter(few), few.T @ (standard + pulls)).T
+            lean -= span @ (span.T @ lean)
+            change = _turn(few, pulls @ (span + lean))
+            moves = (span + lean) @ change + lean
+            self.root = Spiked(root.entries, root.left @ (root.right @ span) + root @ moves, span.T)
         else:
             span = np.linalg.qr(np.vstack([standard, pulls]).T)[0]  # Other directions keep the metric that they have.
             self.root = self.root + (self.root @ span) @ _turn(standard @ span, pulls @ span) @ span.T

@@ -14,11 +14,11 @@ from ..posterior import Request
 from .convergence import CHAINS, MOST_R_HAT_FOR_EVIDENCE
 from .doubts import unreliable, warned
 from .evidence import bridge
-from .hamiltonian import WALKERS, run_walkers
+from .hamiltonian import WALKERS, Walk, run_walkers
 from .laplace import Ellipsoid, LogDensity, Mode
 from .maximum import maximum_posterior
 from .metropolis import Untrusted, run_chain, run_tailored_chain
-from .outcome import Outcome, chain_outcome, laplace_outcome, no_evidence
+from .outcome import AsDraws, Outcome, chain_outcome, laplace_outcome, no_evidence
 from .posterior import trimmed
 from .problem import ROWS_PER_PARAMETER, Problem, Steerable
 from .seen import walk_seen
@@ -156,14 +156,18 @@ def _walked(problem: Problem, peaks: list[Mode], request: Request) -> Outcome:
         walk = walk_seen(problem, rows, rough, np.asarray(margins), request.draws, rng)
     else:
         walk = run_walkers(problem.log_density, problem.force, Walls.of(rough, margins), request.draws, rng)
-    draws = trimmed(replace(problem.space.draws(walk.points, CHAINS), sample_stats=walk.sample_stats), request.draws)
+    return _on_every_peak(walk_outcome(walk, problem.log_density, problem.space.draws, request), walk.points, peaks)
+
+
+def walk_outcome(walk: Walk, log_density: LogDensity, as_draws: AsDraws, request: Request) -> Outcome:
+    draws = trimmed(replace(as_draws(walk.points, CHAINS), sample_stats=walk.sample_stats), request.draws)
     route = f"Hamiltonian Monte Carlo in {CHAINS} chains, each of {WALKERS // CHAINS} walkers."
     advice = "Ask for more draws, or try tighter priors, fewer terms or method='nuts'."
     faults = walk.convergence.faults
     notes = (unreliable("Sampling failed its diagnostics after a long run", faults, advice),) if faults else ()
-    find = partial(bridge, problem.log_density, walk.points, CHAINS, request.rng("evidence"), walk.sample_stats["lp"])
+    find = partial(bridge, log_density, walk.points, CHAINS, request.rng("evidence"), walk.sample_stats["lp"])
     evidence = find if walk.convergence.r_hat < MOST_R_HAT_FOR_EVIDENCE else _FAILED
-    return _on_every_peak(Outcome(draws, "hmc", route, evidence, notes, evaluations=walk.gradients), walk.points, peaks)
+    return Outcome(draws, "hmc", route, evidence, notes, evaluations=walk.gradients)
 
 
 def _nuts(problem: Problem, peaks: list[Mode], request: Request, model: "pm.Model") -> Outcome:

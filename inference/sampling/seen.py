@@ -1,4 +1,4 @@
-"""Where weights outnumber rows, the rows see few directions. The others keep their Gaussian prior, and need no chain."""
+"""Where weights outnumber rows, the rows see few directions. The others keep their prior, and need no chain."""
 
 from dataclasses import dataclass, replace
 
@@ -15,8 +15,7 @@ def walk_seen(
     problem: Problem, rows: np.ndarray, rough: Ellipsoid, margins: np.ndarray, count: int, rng: np.random.Generator
 ) -> Walk:
     """As `run_walkers`, for a problem whose only parameters are z, and whose likelihood sees only `rows` @ theta."""
-    space = problem.space
-    sds = space.weights.sds(space.stated(space.weights.alpha, {"": np.empty(1)})[0])
+    space, sds = problem.space, problem.space.fixed_sds
     seen = _Directions(spanning((rows * sds).T), sds, space.outputs)
     root = np.linalg.qr(seen.positions(np.asarray(rough.root).T), mode="r").T
     walk = run_walkers(

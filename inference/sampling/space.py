@@ -92,6 +92,11 @@ class Space:
     def is_hierarchical(self) -> bool:
         return any(slot.prior.is_hierarchical for slot in self.runs)
 
+    @property
+    def fixed_sds(self) -> np.ndarray:
+        """Those of z's prior, where alpha is not learnt."""
+        return self.weights.sds(self.stated(self.weights.alpha, {"": np.empty(1)})[0])
+
     def draws(self, points: np.ndarray, chains: int = 1) -> Draws:
         return Draws(self.values(points), chains=chains)
 

@@ -48,6 +48,11 @@ class Walls:
         centre = rough.centre + (np.log(2 * sds) - distances @ rough.centre) @ moves
         return cls(distances, moves, Ellipsoid(centre, plus_product(rough.root, moves.T * (1 / sds - 1), whitened)))
 
+    @classmethod
+    def none(cls, rough: Ellipsoid) -> "Walls":
+        nothing = np.zeros((0, len(rough.centre)))
+        return cls(nothing, nothing, rough)
+
     def points(self, positions: np.ndarray) -> np.ndarray:
         return positions + np.exp(positions @ self.distances.T) @ self.moves
 

@@ -13,6 +13,7 @@ import posterity as po
 from posterity.inference.mixture import gibbs, prior
 from posterity.inference.mixture.chart import Chart
 from posterity.inference.mixture.variables import as_draws
+from posterity.inference.sampling import convergence
 from posterity.inference.sampling.convergence import SamplingWarning
 from posterity.tables.errors import NotAvailable
 
@@ -275,3 +276,14 @@ def test_simulation_based_calibration():
         ranks.append((quantities(draws, points) < quantities(truth, points)).sum(axis=1))
     for each in np.transpose(ranks):
         assert stats.chisquare(np.bincount(each // 10, minlength=10)).pvalue > 1e-3
+
+
+def test_forked_chains_keep_the_posterior(monkeypatch):
+    """Twelve rows, made to run on, against the sum over every clustering."""
+    monkeypatch.setattr(convergence, "LEAST_ESS", 3000)
+    forks, continued, data = [], gibbs._continued, clusters([0, 2], [6, 6])
+    monkeypatch.setattr(gibbs, "_continued", lambda *given: forks.append(given[4]) or continued(*given))
+    fit = po.fit(po.Mixture("a", 2), data, seed=1)
+    evidence, _ = summed_over_clusterings(fit.posterior.setup, data["a"].to_numpy())
+    assert min(forks) > 1 and len(fit.draws) == 4000
+    assert abs(fit.log_evidence - evidence) < 4 * fit.posterior.evidence().error + 0.01 < 0.3

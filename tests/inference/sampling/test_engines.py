@@ -134,3 +134,21 @@ def test_trimming_gives_exactly_the_count():
         (102, 2),
         (1000, 4),
     ]
+
+
+@pytest.mark.parametrize("fault", ["none", "place", "spread", "slow", "tail"])
+def test_one_bad_quantity_among_many_is_found(fault):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(4000, 400))
+    bad = values[:, 123]
+    if fault == "place":
+        bad[:1000] += 0.5
+    elif fault == "spread":
+        bad[:1000] *= 1.8
+    elif fault == "slow":
+        bad[:] = np.repeat(rng.normal(size=200), 20) + 0.1 * bad
+    elif fault == "tail":
+        bad[1500:1650] = -2 - abs(bad[1500:1650])
+    screened, alone = (Convergence.of({"w": each}, 4) for each in (values, bad))
+    assert bool(screened.faults) == bool(alone.faults) == (fault != "none")
+    assert screened.ess <= alone.ess or fault == "none"

@@ -21,7 +21,7 @@ from posterity.inference.sampling.walls import Walls
 
 
 def without_walls(centre, root):
-    return Walls.of(Ellipsoid(centre, root), np.zeros((0, len(centre))))
+    return Walls.none(Ellipsoid(centre, root))
 
 
 def wide(rows, columns, seed=0):
@@ -167,3 +167,23 @@ def test_a_huge_problem_with_two_peaks_is_walked_and_doubted(monkeypatch):
     peaks = [problem.climb(sign * problem.peaks()[0].centre) for sign in (1, -1)]
     outcome = routes._by_gradients(problem, peaks, Request("auto", 2000, 1), define=None)
     assert outcome.method == "hmc" and "several peaks" in outcome.notes[0]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_more_weights_than_labels_against_importance_sampling(monkeypatch, classes):
+    """Only the directions that the rows see are walked, where the prior's draws, weighed, cover them all."""
+    monkeypatch.setattr(routes, "_MANY_VALUES", 0)
+    frame, rng = wide(6, 9).assign(y=np.arange(6) % classes), np.random.default_rng(0)
+    fit = po.fit(po.Logistic("y ~ .", alpha=4), frame, seed=1)
+    posterior, table = fit.posterior, fit.rows.table
+    prior = posterior.draw_prior(200_000, rng)
+    weights = np.exp(posterior.log_likelihood(table, prior).sum(axis=1))
+    values, summary = prior.values["w"].reshape(len(prior), -1), fit.summary()
+    mean = np.average(values, axis=0, weights=weights)
+    sd = np.average((values - mean) ** 2, axis=0, weights=weights) ** 0.5
+    assert fit.method == "hmc"
+    assert (abs(summary["mean"] - mean) < 0.12 * sd).all()
+    np.testing.assert_allclose(summary["sd"], sd, rtol=0.08)
+    assert fit.log_evidence == pytest.approx(math.log(weights.mean()), abs=0.1)
+    heights = posterior.log_prior(fit.draws) + posterior.log_likelihood(table, fit.draws).sum(axis=1)
+    np.testing.assert_allclose(fit.draws.sample_stats["lp"], heights)
