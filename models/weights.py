@@ -178,8 +178,6 @@ class Weights:
         given = [[position, prior.state()] for position, prior in self.given]
         return {
             **vars(self),
-            "to_working": np.asarray(self.to_working),
-            "to_raw": np.asarray(self.to_raw),
             "alpha": self.alpha.state() if self.alpha else None,
             "given": given,
             "tied": [list(pair) for pair in self.tied],

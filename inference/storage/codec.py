@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...models.priors import Prior
 from ...tables.errors import NotAvailable
+from ...tables.spiked import Spiked
 
 _PLAIN = type(None), bool, int, float, str
 
@@ -39,6 +40,8 @@ def encode(value: Any, arrays: Packing, draws: Mapping[str, np.ndarray]) -> Any:
         return value
     if isinstance(value, Prior):
         return {"$prior": value.state()}
+    if isinstance(value, Spiked):
+        return {"$spiked": encode([value.entries, value.left, value.right], arrays, draws)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         for name, drawn in draws.items():
             if drawn is value:
@@ -58,6 +61,8 @@ def decode(value: Any, array: Callable[[str], np.ndarray], draws: Mapping[str, n
     match value:
         case {"$prior": state}:
             return Prior.restore(state)
+        case {"$spiked": parts}:
+            return Spiked(*decode(parts, array, draws))
         case {"$draws": name}:
             return draws[name]
         case {"$array": int(start), "shape": shape, "dtype": dtype}:

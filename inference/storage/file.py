@@ -25,7 +25,7 @@ from .codec import Packing, decode, encode
 from .netcdf import file_image, read_group, values_of
 from .rows import restore_table, table_state
 
-FORMAT = 2
+FORMAT = 3
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 

@@ -158,3 +158,13 @@ def test_a_rare_level_or_indicator_has_the_prior_of_a_common_one(column):
     grid = np.arange(-40, 40, 0.01)
     expected = softmax(3 * log_expit(grid) + stats.norm.logpdf(grid, 0, 5)) @ expit(grid)
     assert fit.predict({"rare": [1], "flag": [True]}).proba.iloc[0, 1] == pytest.approx(expected, abs=0.015)
+
+
+@pytest.mark.parametrize("model", [po.Regression("y ~ x + g"), po.Logistic("b ~ x + g")], ids=repr)
+def test_a_loaded_fit_is_still_indexed(model, tmp_path):
+    fit = po.fit(model, table(), draws=200, seed=1)
+    fit.save(tmp_path / "fit.nc")
+    loaded = po.load(tmp_path / "fit.nc")
+    assert not isinstance(loaded.posterior.setup.weights.to_raw, np.ndarray)
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
+    pd.testing.assert_frame_equal(loaded.predict(new_rows()).to_frame(), fit.predict(new_rows()).to_frame())

@@ -31,11 +31,13 @@ def saved(line, tmp_path):
     return tmp_path / "fit.nc"
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("format-*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_fits_in_every_format_open_whole(path, penguins):
     """These files are never made again: a later format adds a folder, and a migration that keeps this test passing.
 
-    Format 2's files are format 1's, saved again.
+    The later formats' files are format 1's, saved again.
     """
     fit, expected = po.load(path), json.loads((FORMAT_1 / "expected.json").read_text())[path.stem]
     rows = po.read(penguins).dropna().iloc[::8]
@@ -46,6 +48,16 @@ def test_fits_in_every_format_open_whole(path, penguins):
     )
     assert fit.given(rows).rows_used == len(rows)
     assert len(fit.idata["posterior"].data_vars)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("many-levels/*.nc")), ids=lambda path: path.stem)
+def test_fits_with_many_levels_open_whole(path):
+    """Format 2 holds their matrices written out, and format 3 indexed. These are never made again either."""
+    fit, expected = po.load(path), json.loads((path.parent / "expected.json").read_text())[path.stem]
+    np.testing.assert_allclose(fit.estimates, expected["estimates"], 1e-7, 1e-9)
+    predicted = fit.predict(fit.rows.table.frame[:3]).to_frame().select_dtypes(float)
+    np.testing.assert_allclose(predicted, expected["predicted"], 1e-6, 1e-12)
+    assert fit.posterior.evidence().value == pytest.approx(expected["evidence"])
 
 
 labels = st.one_of(st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_size=6), st.integers(-5, 5))
@@ -159,7 +171,7 @@ def test_a_fit_is_written_as_xarray_wrote_it(path, tmp_path):
     fit = po.load(path)
     fit.save(tmp_path / "again.nc")
     with xr.open_datatree(path) as first, xr.open_datatree(tmp_path / "again.nc") as again:
-        assert again.attrs == {"posterity_format": 2} and list(again.children) == list(first.children)
+        assert again.attrs == {"posterity_format": 3} and list(again.children) == list(first.children)
         for name, node in fit.idata_with().children.items():
             xr.testing.assert_equal(again[name].to_dataset(), node.to_dataset())
         for name in first.children.keys() - {"posterity"}:
