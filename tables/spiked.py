@@ -39,9 +39,6 @@ class Spiked:
     def T(self) -> "Spiked":
         return Spiked(self.entries, self.right.T, self.left.T)
 
-    def astype(self, dtype: type) -> "Spiked":
-        return Spiked(self.entries.astype(dtype), self.left.astype(dtype), self.right.astype(dtype))
-
     def diagonal(self) -> np.ndarray:
         return self.entries + np.vecdot(self.left, self.right.T)
 

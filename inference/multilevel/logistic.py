@@ -174,7 +174,8 @@ class GroupedLogistic(Grouped, LogisticPosterior):
     def certify(self, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
         if self.method == "nuts":
             raise NotAvailable("This fit ran NUTS on the PyMC model itself, so it has no shortcut to certify.")
-        assert self.rows is not None
+        if self.rows is None:
+            raise NotAvailable("This fit was loaded without its rows. Fit it again to verify it.")
         joint = Joint(self.setup, self.space.fixed_sds, self.rows.table)
         points = joint.rough().draw(count, rng)[0]
         jacobians = joint.axes.log_slopes(points[:, joint.width :]).sum(axis=1) + np.log(joint.sds).sum()

@@ -16,7 +16,7 @@ from .likelihood import StudentNoise
 class Interpolation:
     def __init__(self, space: Space, likelihood: StudentNoise) -> None:
         self.space, self.likelihood = space, likelihood
-        self.sds = space.weights.sds(space.stated(space.weights.alpha, {"z": np.zeros(1)})[0])
+        self.sds = space.fixed_sds
         self.spanned, self.triangle = np.linalg.qr((np.asarray(likelihood.basis) * self.sds).T)
 
     @staticmethod

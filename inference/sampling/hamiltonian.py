@@ -156,13 +156,12 @@ class _Walkers:
         steps = min(self.step, duration / leaps * 1.1) * self.rng.uniform(0.7, 1.1, (WALKERS, 1))
         momenta = self.rng.standard_normal(self.points.shape)
         before = 0.5 * np.vecdot(momenta, momenta) - self.heights
-        # In single precision each half step is still a shear that undoes itself, so rounding cannot bias the chain.
-        points, forces, root = self.points, self.forces, self.root.astype(np.float32)
+        points, forces = self.points, self.forces
         for leap in range(leaps):
-            momenta += (steps if leap else steps / 2) * (forces.astype(np.float32) @ root)
-            points = points + steps * (momenta.astype(np.float32) @ root.T)
+            momenta += (steps if leap else steps / 2) * (forces @ self.root)
+            points = points + (steps * momenta) @ self.root.T
             forces = self.force(points)
-        momenta += steps / 2 * (forces.astype(np.float32) @ root)
+        momenta += steps / 2 * (forces @ self.root)
         heights = self.log_density(points)
         after = 0.5 * np.vecdot(momenta, momenta) - heights
         error = np.where(np.isfinite(after), after - before, np.inf)

@@ -57,6 +57,9 @@ def test_against_quadrature(tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = po.load(tmp_path / "fit.nc")
     assert (loaded.method, loaded.log_evidence, loaded.loo().elpd) == ("hmc", fit.log_evidence, fit.loo().elpd)
+    fit.save(tmp_path / "light.nc", rows=False)
+    with pytest.raises(po.PosterityError, match="without its rows"):
+        po.load(tmp_path / "light.nc").verify(data)
 
 
 @pytest.mark.slow
