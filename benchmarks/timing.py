@@ -1,5 +1,6 @@
 """How a job is timed, inside the process that runs it."""
 
+import re
 import resource
 import sys
 import time
@@ -31,6 +32,13 @@ def measure(side: Side, warm_seconds: float, once_past: float = float("inf")) ->
         deadline = min(deadline, time.perf_counter() + warm_seconds)
         result = job = None  # The last result must not count towards the next call's memory.
         job = side()
-    peak = getattr(result, "ru_maxrss", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    peak = getattr(result, "ru_maxrss", None) or _own_peak()
     megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
     return {"cold": times[0], "warm": min(times[1:] or times), "mb": megabytes}, result
+
+
+def _own_peak() -> int:
+    """On Linux, `getrusage` would count the peak of the process that launched this one."""
+    if sys.platform == "linux":
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
