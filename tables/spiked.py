@@ -78,7 +78,8 @@ class Spiked:
         columns are divided by those; and whether it is positive definite. A negative entry is taken as positive."""
         entries, whole = abs(self.entries), self.diagonal()
         # The few axes that lie mostly in the low-rank part take their size from it.
-        weights = abs(whole - self.entries) / np.maximum(entries, 1e-300)
+        with np.errstate(over="ignore"):
+            weights = abs(whole - self.entries) / np.maximum(entries, 1e-300)
         heavy = np.argsort(-weights)[: min(len(self.right), np.count_nonzero(weights > 1))]
         entries[heavy], squares = self.entries[heavy], entries.copy()
         squares[heavy] = abs(whole[heavy])
