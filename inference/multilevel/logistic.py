@@ -15,6 +15,7 @@ from ...models.groups import is_known, is_new
 from ...models.logistic import LogisticSetup
 from ...models.priors import Prior
 from ...tables.errors import NotAvailable, PosterityError
+from ...tables.indexed import Multiplier
 from ...tables.rows import Rows
 from ...tables.survey import label_text
 from ...tables.table import Table
@@ -76,7 +77,7 @@ class GroupedLogistic(Grouped, LogisticPosterior):
 
     def _walked(self, table: Table, request: Request) -> Outcome:
         joint = Joint(self.setup, self.space.fixed_sds, table)
-        walk = run_walkers(joint.log_density, joint.force, Walls.none(joint.rough()), request.draws, request.rng("hmc"))
+        walk = run_walkers(joint.log_density, joint.force, Walls.of(joint.rough()), request.draws, request.rng("hmc"))
         return walk_outcome(walk, joint.log_density, lambda at, chains: Draws(joint.values(at), chains=chains), request)
 
     def named(self, draws: Draws) -> Draws:
@@ -125,9 +126,9 @@ class GroupedLogistic(Grouped, LogisticPosterior):
         theta, design = (self.space.theta(values) @ self.setup.weights.to_working.T).T, self.setup.design
         inputs, columns = design.values(table), np.ascontiguousarray(theta).reshape(len(theta), -1)
         terms = [term for k, _, _ in self.effects for term in self._terms(k, table, values, any_group)]
-        step = max(1, _BLOCK_VALUES // columns.shape[1])
+        step, product = max(1, _BLOCK_VALUES // columns.shape[1]), Multiplier(columns)
         for start in range(0, len(table), step):
-            logits = design.matrix(inputs, rows := slice(start, min(start + step, len(table)))) @ columns
+            logits = product(design.matrix(inputs, rows := slice(start, min(start + step, len(table)))))
             for effects, positions, column in terms:
                 logits += effects[positions[rows]] * column[rows, None]
             yield rows, logits.reshape(-1, *theta.shape[1:])

@@ -150,10 +150,9 @@ class _CubeRoots:
 def _walked(problem: Problem, peaks: list[Mode], request: Request) -> Outcome:
     assert isinstance(problem.likelihood, Steerable)
     margins = None if problem.space.slots else problem.likelihood.margins()
-    margins = np.zeros((0, problem.space.size)) if margins is None else margins
     rough, rng = Ellipsoid(peaks[0].centre, _tamed(problem, peaks[0])), request.rng("hmc")
     if not problem.space.slots and (rows := problem.likelihood.few_rows()) is not None:
-        walk = walk_seen(problem, rows, rough, np.asarray(margins), request.draws, rng)
+        walk = walk_seen(problem, rows, rough, margins, request.draws, rng)
     else:
         walk = run_walkers(problem.log_density, problem.force, Walls.of(rough, margins), request.draws, rng)
     return _on_every_peak(walk_outcome(walk, problem.log_density, problem.space.draws, request), walk.points, peaks)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...tables.indexed import Matrix
 from ...tables.spiked import spanning
 from .hamiltonian import Walk, run_walkers
 from .laplace import Ellipsoid
@@ -12,16 +13,17 @@ from .walls import Walls
 
 
 def walk_seen(
-    problem: Problem, rows: np.ndarray, rough: Ellipsoid, margins: np.ndarray, count: int, rng: np.random.Generator
+    problem: Problem, rows: np.ndarray, rough: Ellipsoid, margins: Matrix | None, count: int, rng: np.random.Generator
 ) -> Walk:
     """As `run_walkers`, for a problem whose only parameters are z, and whose likelihood sees only `rows` @ theta."""
     space, sds = problem.space, problem.space.fixed_sds
     seen = _Directions(spanning((rows * sds).T), sds, space.outputs)
     root = np.linalg.qr(seen.positions(np.asarray(rough.root).T), mode="r").T
+    margins = None if margins is None else seen.pulled(np.asarray(margins))
     walk = run_walkers(
         lambda at: problem.log_density(seen.points(at)),
         lambda at: seen.pulled(problem.force(seen.points(at))),
-        Walls.of(Ellipsoid(seen.positions(rough.centre[None])[0], root), seen.pulled(margins)),
+        Walls.of(Ellipsoid(seen.positions(rough.centre[None])[0], root), margins),
         count,
         rng,
     )

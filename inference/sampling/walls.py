@@ -30,8 +30,11 @@ class Walls:
     rough: Ellipsoid
 
     @classmethod
-    def of(cls, rough: Ellipsoid, margins: Matrix) -> "Walls":
+    def of(cls, rough: Ellipsoid, margins: Matrix | None = None) -> "Walls":
         """From rows x dimensions of linear functions that the likelihood wants positive, and not much more."""
+        if margins is None:
+            nothing = np.zeros((0, len(rough.centre)))
+            return cls(nothing, nothing, rough)
         whitened = margins @ rough.root
         sds = row_norms(whitened)
         loose = np.flatnonzero((sds > _LOOSE) & (margins @ rough.centre > 0))
@@ -47,11 +50,6 @@ class Walls:
         moves = np.linalg.pinv(whitened).T @ rough.root.T
         centre = rough.centre + (np.log(2 * sds) - distances @ rough.centre) @ moves
         return cls(distances, moves, Ellipsoid(centre, plus_product(rough.root, moves.T * (1 / sds - 1), whitened)))
-
-    @classmethod
-    def none(cls, rough: Ellipsoid) -> "Walls":
-        nothing = np.zeros((0, len(rough.centre)))
-        return cls(nothing, nothing, rough)
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         return positions + np.exp(positions @ self.distances.T) @ self.moves

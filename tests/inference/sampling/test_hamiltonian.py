@@ -21,7 +21,7 @@ from posterity.inference.sampling.walls import Walls
 
 
 def without_walls(centre, root):
-    return Walls.none(Ellipsoid(centre, root))
+    return Walls.of(Ellipsoid(centre, root))
 
 
 def wide(rows, columns, seed=0):
